@@ -1,0 +1,60 @@
+//! How a machine becomes a node.
+
+use std::net::IpAddr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::distro::Arch;
+use crate::ids::{ClusterName, NodeId, NodeName, PoolName};
+use crate::secret::Secret;
+use crate::timestamp::Timestamp;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Enroll {
+    pub token: Secret,
+    /// PEM. Only its key counts: the coordinator chooses all names.
+    pub csr: String,
+    pub facts: Facts,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Renew {
+    /// PEM, for the key that the node already has.
+    pub csr: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Identity {
+    pub id: NodeId,
+    pub name: NodeName,
+    pub cluster: ClusterName,
+    pub pool: PoolName,
+    /// PEM: the node's certificate, then its issuer.
+    pub certificate: String,
+    pub renew_after: Timestamp,
+}
+
+/// What a machine says of itself. The coordinator treats it as untrusted text.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[serde(rename_all = "camelCase")]
+pub struct Facts {
+    pub hostname: String,
+    pub arch: Arch,
+    /// `ID` of os-release, such as `debian`.
+    pub os: String,
+    /// `VERSION_ID` of os-release.
+    pub os_version: String,
+    pub kernel: String,
+    pub cpus: u32,
+    pub memory_bytes: u64,
+    /// The IPv4 and IPv6 addresses of the interfaces that hold the default routes.
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<String>))]
+    pub ipv4: Option<IpAddr>,
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<String>))]
+    pub ipv6: Option<IpAddr>,
+    pub agent_version: String,
+}
