@@ -1,0 +1,50 @@
+"""What only the leading controller does."""
+
+from standin.client import Client, Refused
+from standin.control_plane import ControlPlane
+from standin.k0s.layout import Layout
+from standin.manifests import Applier
+from standin.runtime import repeat
+
+ROLE_LABEL = "node.k0sproject.io/role"
+RBAC = "rbac.authorization.k8s.io"
+BOOTSTRAP_ROLES = (
+    "system:node-bootstrapper",
+    "system:certificates.k8s.io:certificatesigningrequests:nodeclient",
+)
+
+
+def admit_bootstrap_tokens(admin: Client) -> None:
+    for role in BOOTSTRAP_ROLES:
+        binding = {
+            "metadata": {"name": f"k0s:{role}"},
+            "roleRef": {"apiGroup": RBAC, "kind": "ClusterRole", "name": role},
+            "subjects": [{"apiGroup": RBAC, "kind": "Group", "name": "system:bootstrappers"}],
+        }
+        try:
+            admin.call(f"/apis/{RBAC}/v1/clusterrolebindings", "POST", binding)
+        except Refused as error:
+            if error.status != 409:
+                raise
+
+
+def label_roles(admin: Client) -> None:
+    for node in admin.call(f"/api/v1/nodes?labelSelector={ROLE_LABEL}")["items"]:
+        name, labels = node["metadata"]["name"], node["metadata"]["labels"]
+        role = f"node-role.kubernetes.io/{labels[ROLE_LABEL]}"
+        if role not in labels:
+            admin.call(f"/api/v1/nodes/{name}", "PATCH", {"metadata": {"labels": {role: "true"}}})
+
+
+def start(layout: Layout, plane: ControlPlane, disabled: list[str]) -> None:
+    applier = Applier(layout.admin_kubeconfig)
+
+    def lead() -> None:
+        if not plane.is_leader():
+            return
+        if "node-role" not in disabled:
+            label_roles(plane.admin)
+        if "applier-manager" not in disabled:
+            applier.sync(layout.data.glob("manifests/*/*.yaml"), prune=True)
+
+    repeat(lead, every=1)
