@@ -9,6 +9,7 @@ pub mod ids;
 pub mod mode;
 pub mod pin;
 pub mod secret;
+pub mod spec;
 pub mod text;
 pub mod timestamp;
 pub mod token;

@@ -1,0 +1,108 @@
+//! `{{ name }}` in text. Values are inserted once and never read as templates themselves.
+
+use serde::{Deserialize, Serialize};
+
+use super::problem::{Path, Problems};
+use super::values::is_var_name;
+use crate::text::unknown;
+use crate::wire::Reason;
+
+const NAMES: &[&str] = &[
+    "node.name",
+    "node.id",
+    "node.role",
+    "pool.name",
+    "cluster.name",
+    "cluster.distro",
+    "cluster.version",
+    "cluster.endpoint",
+    "facts.hostname",
+    "facts.arch",
+    "facts.os",
+    "facts.osVersion",
+    "facts.cpus",
+    "facts.ipv4",
+    "facts.ipv6",
+];
+
+const CLOUD_NAMES: &[&str] = &[
+    "facts.cloud",
+    "facts.instanceId",
+    "facts.region",
+    "facts.zone",
+    "facts.publicIPv4",
+    "facts.publicIPv6",
+];
+
+/// `{{ "{{" }}` stands for two braces.
+const ESCAPED_BRACES: &str = "\"{{\"";
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Template(pub String);
+
+enum Piece<'a> {
+    Text(&'a str),
+    Name(&'a str),
+    Unclosed,
+}
+
+impl Template {
+    fn pieces(&self) -> Vec<Piece<'_>> {
+        let (mut pieces, mut rest) = (Vec::new(), self.0.as_str());
+        while let Some((text, opened)) = rest.split_once("{{") {
+            pieces.push(Piece::Text(text));
+            let Some((name, after)) = opened.split_once("}}") else { return vec![Piece::Unclosed] };
+            pieces.push(if name.trim() == ESCAPED_BRACES {
+                Piece::Text("{{")
+            } else {
+                Piece::Name(name.trim())
+            });
+            rest = after;
+        }
+        pieces.push(Piece::Text(rest));
+        pieces
+    }
+
+    pub(super) fn uses(&self, name: &str) -> bool {
+        self.pieces().iter().any(|piece| matches!(piece, Piece::Name(used) if *used == name))
+    }
+
+    /// Reports unknown names. Text with no names in it can be checked now, and is, by `check_fixed`.
+    pub(super) fn check<T>(
+        &self,
+        path: &Path,
+        problems: &Problems<'_>,
+        check_fixed: impl Fn(&str) -> Result<T, String>,
+    ) {
+        for piece in self.pieces() {
+            match piece {
+                Piece::Unclosed => {
+                    problems.error(path, "`{{` is not closed; write {{ \"{{\" }} for two braces")
+                }
+                Piece::Name(name) if CLOUD_NAMES.contains(&name) => {
+                    problems.unsupported(path, &format!("`{name}`"))
+                }
+                Piece::Name(name)
+                    if !NAMES.contains(&name) && !name.strip_prefix("vars.").is_some_and(is_var_name) =>
+                {
+                    problems.error(path, unknown("template name", name, &[NAMES, &["vars.NAME"]].concat()));
+                }
+                _ => {}
+            }
+        }
+        if let Ok(Err(cause)) = self.expand(&|_| Err(Reason::default())).as_deref().map(check_fixed) {
+            problems.error(path, cause);
+        }
+    }
+
+    pub(super) fn expand(&self, value_of: &dyn Fn(&str) -> Result<String, Reason>) -> Result<String, Reason> {
+        (self.pieces().into_iter())
+            .map(|piece| match piece {
+                Piece::Text(text) => Ok(text.to_owned()),
+                Piece::Name(name) => value_of(name),
+                Piece::Unclosed => Err(Reason::new("a template's `{{` is not closed")),
+            })
+            .collect()
+    }
+}
