@@ -13,8 +13,10 @@ from harness import paths
 class Distro:
     name: str
     version: str
+    # The services of a controller and of a worker.
     units: tuple[str, str]
     image_folder: str
+    sqlite_file: str
     # With no registry in reach, whatever would pull an image is turned off.
     offline_config: dict[str, Any]
     offline_controller_flags: list[str]
@@ -53,6 +55,7 @@ K0S = Distro(
     version="v1.34.3+k0s.0",
     units=("k0scontroller", "k0sworker"),
     image_folder="/var/lib/k0s/images",
+    sqlite_file="/var/lib/k0s/db/state.db",
     offline_config={
         "network": {
             "provider": "custom",
@@ -71,6 +74,7 @@ K3S = Distro(
     version="v1.34.3+k3s1",
     units=("k3s", "k3s-agent"),
     image_folder="/var/lib/rancher/k3s/agent/images",
+    sqlite_file="/var/lib/rancher/k3s/server/db/state.db",
     offline_config={
         "flannel-backend": "none",
         "disable": ["coredns", "local-storage", "metrics-server", "servicelb", "traefik"],

@@ -1,6 +1,7 @@
 """A machine of the lab: a booted container with its own network and disk."""
 
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from harness import cgroups, paths, processes
@@ -116,7 +117,17 @@ class Node:
     def console(self) -> str:
         return self._console.read_text(errors="replace") if self._console.exists() else ""
 
+    def has_been_refused_a_connection(self) -> bool:
+        counters = self.run("nstat", "--ignore", "--noupdate", "TcpAttemptFails").stdout
+        return "TcpAttemptFails" in counters  # nstat leaves out a counter that is zero
+
     def wait_for_user_data(self) -> None:
         """Waits until cloud-init has run the user-data, whatever its exit status."""
         finished = "/run/cloud-init/result.json"
         wait_for(f"cloud-init on {self.name}", lambda: self.succeeds("test", "-e", finished))
+
+
+def boot(*nodes: Node) -> None:
+    """Boots the nodes at once."""
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(Node.boot, nodes))

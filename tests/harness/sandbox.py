@@ -60,6 +60,8 @@ class Sandbox:
         HOSTS.write_text("127.0.0.1 localhost\n::1 localhost\n")
         self.shell(f"""
             mount --bind '{HOSTS}' /etc/hosts
+            mkdir /run/netns
+            mount --bind --make-shared /run/netns /run/netns
             echo 0 >/proc/sys/net/ipv4/ip_forward
             ip link set lo up
             ip link add {BRIDGE} address 02:77:00:00:00:01 type bridge

@@ -100,9 +100,9 @@ class Client:
         config = {
             "apiVersion": "v1",
             "kind": "Config",
-            "clusters": [{"name": "default", "cluster": cluster}],
-            "users": [{"name": "default", "user": user}],
-            "contexts": [{"name": "default", "context": {"cluster": "default", "user": "default"}}],
+            "clusters": [{"name": "local", "cluster": cluster}],
+            "users": [{"name": "user", "user": user}],
+            "contexts": [{"name": "default", "context": {"cluster": "local", "user": "user"}}],
             "current-context": "default",
         }
         # YAML, not JSON: readers of these files must cope with what the real distros write.

@@ -18,7 +18,7 @@ LEADER_LEASE = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/kube-
 def service_hosts(service_cidr: str) -> list[str]:
     """The names that every API server's certificate covers."""
     first = ipaddress.ip_network(service_cidr, strict=False)[1]
-    return ["127.0.0.1", "localhost", "kubernetes", "kubernetes.default.svc", str(first)]
+    return ["127.0.0.1", "::1", "localhost", "kubernetes", "kubernetes.default.svc", str(first)]
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,8 @@ def not_modeled(what: str) -> Fatal:
 
 
 def log(level: str, message: object) -> None:
-    print(f'level={level} msg="{message}"', file=sys.stderr, flush=True)
+    if level != "debug" or "--debug" in sys.argv:
+        print(f'level={level} msg="{message}"', file=sys.stderr, flush=True)
 
 
 def run_main(command: Callable[[list[str]], None]) -> NoReturn:
@@ -95,8 +96,7 @@ def retry(what: str, step: Callable[[], T], pauses: Iterable[float], *, quiet: b
         try:
             return step()
         except Failure as error:
-            if not quiet:
-                log("info", f"Waiting to {what}: {error}")
+            log("debug" if quiet else "info", f"Waiting to {what}: {error}")
         time.sleep(pause)
     try:
         return step()

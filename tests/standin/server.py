@@ -60,7 +60,9 @@ def listen(
     loop = asyncio.new_event_loop()
     server = loop.run_until_complete(asyncio.start_server(guarded, host, port, ssl=context))
 
-    threading.Thread(target=loop.run_until_complete, args=[server.serve_forever()], daemon=True).start()
+    threading.Thread(
+        target=loop.run_until_complete, args=[server.serve_forever()], daemon=True
+    ).start()
     return int(server.sockets[0].getsockname()[1])
 
 

@@ -135,6 +135,6 @@ def run(flags: Flags) -> None:
     if single or flags.is_on("enable-worker"):
         if not layout.kubelet_kubeconfig.exists():
             worker.enroll(layout, admin, node.name)
-        direct = replace(admin, identity=layout.kubelet_identity)
+        direct = Client(f"https://[::1]:{spec.port}", admin.ca, layout.kubelet_identity)
         worker.start(layout, node, direct.write_kubeconfig(RUN / "kubelet-direct.conf"))
     serve_forever()

@@ -1,0 +1,23 @@
+from collections.abc import Iterator
+
+import pytest
+
+from harness.cluster import Cluster
+from harness.coordinator import find_binary
+from harness.distros import DISTROS, Distro
+from harness.lab import Lab
+
+pytest.register_assert_rewrite("e2e.checks")
+
+
+@pytest.fixture(params=DISTROS)
+def distro(request: pytest.FixtureRequest) -> Distro:
+    return DISTROS[request.param]
+
+
+@pytest.fixture
+def cluster(distro: Distro) -> Iterator[Cluster]:
+    """A new lab whose coordinator has the distro's binary, and no spec yet."""
+    muster = find_binary()
+    with Lab(distro) as lab:
+        yield Cluster(lab, muster)

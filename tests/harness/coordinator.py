@@ -1,0 +1,80 @@
+"""The `muster` binary: the coordinator in the lab, and the CLI beside it."""
+
+import json
+import os
+import signal
+import subprocess
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from harness import paths, processes
+from harness.commands import Arg, Result, run
+from harness.sandbox import GATEWAY, Sandbox
+from harness.waiting import wait_for
+
+Json = dict[str, Any]
+
+ADDRESS = f"{GATEWAY}:7543"
+BINARY = paths.RUN / "muster"
+LOG = paths.RUN / "coordinator.log"
+DATA = paths.RUN / "coordinator"
+CLI: list[Arg] = [f"MUSTER_DATA_DIR={DATA}", BINARY]
+
+HEALTH_PROBE: list[Arg] = [paths.NODE_ROOT / "usr/bin/busybox", "wget", "-Yoff", "-qO-"]
+
+
+@cache
+def find_binary(*, release: bool = False) -> Path:
+    """`MUSTER_BIN`, or else a fresh build."""
+    if given := os.environ.get("MUSTER_BIN"):
+        return Path(given).resolve(strict=True)
+    build = ["cargo", "build", *(["--release"] if release else [])]
+    subprocess.run(build, cwd=paths.REPO, check=True)
+    target = paths.REPO / os.environ.get("CARGO_TARGET_DIR", "target")
+    return target / ("release" if release else "debug") / "muster"
+
+
+class Coordinator:
+    def __init__(self, sandbox: Sandbox, binary: Path) -> None:
+        self._sandbox = sandbox
+        self._process: subprocess.Popen[bytes] | None = None
+        BINARY.symlink_to(binary)
+
+    def start(self) -> None:
+        options = [f"--data-dir={DATA}", f"--listen={ADDRESS}", f"--url=https://{ADDRESS}"]
+        self._process = self._sandbox.spawn([BINARY, "serve", *options], LOG)
+        wait_for("the coordinator to answer", self._answers, interval=0.05)
+
+    def _answers(self) -> bool:
+        if not self._process or self._process.poll() is not None:
+            raise RuntimeError(f"the coordinator exited:\n{LOG.read_text()}")
+        probe = self._sandbox.run(*HEALTH_PROBE, f"http://{ADDRESS}/healthz", check=False)
+        return probe.returncode == 0
+
+    def stop(self, sig: signal.Signals = signal.SIGTERM) -> None:
+        assert self._process
+        [server] = processes.children(self._process.pid)
+        processes.end(server, sig)
+        self._process.wait()
+
+    def run(self, *argv: Arg, check: bool = True, timeout: float = 120) -> Result:
+        return run(self._sandbox.command([*CLI, *argv]), check=check, timeout=timeout)
+
+    def get(self, kind: str) -> list[Json]:
+        return list(json.loads(self.run("get", kind, "-o", "json").stdout))
+
+    def node(self, name: str) -> Json:
+        """Empty until the node has enrolled."""
+        return next((node for node in self.get("nodes") if node["name"] == name), {})
+
+    def events(self, kind: str) -> list[Json]:
+        return [event for event in self.get("events") if event["kind"] == kind]
+
+    def wait_for_state(self, state: str, *names: str, timeout: float = 240) -> None:
+        """Waits until the nodes are all in `state` at the same time."""
+
+        def reached() -> bool:
+            return {n["name"] for n in self.get("nodes") if n["state"] == state} >= set(names)
+
+        wait_for(f"{', '.join(names)} to be {state}", reached, timeout)

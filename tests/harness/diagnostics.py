@@ -1,0 +1,45 @@
+"""What to read after a failure."""
+
+import re
+from collections.abc import Iterator
+
+from harness import coordinator
+from harness.cluster import Cluster
+from harness.commands import Result
+from harness.node import Node
+
+LINES = 40
+LINE_WIDTH = 300
+TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|\r")
+
+
+def _output(result: Result) -> str:
+    return result.stdout + result.stderr
+
+
+def _service_log(node: Node, *units: str) -> str:
+    # OpenRC nodes have files instead of a journal.
+    journal = f"journalctl --quiet --output=short-precise {' '.join(f'-u {u}' for u in units)}"
+    files = " ".join(f"/var/log/{name}.log /var/log/{name}.err" for name in {*units, units[0][:3]})
+    return node.run("sh", "-c", f"{journal}; cat {files}", check=False).stdout
+
+
+def logs(cluster: Cluster) -> Iterator[tuple[str, str]]:
+    """Titled logs, in full."""
+    yield "coordinator", coordinator.LOG.read_text(errors="replace")
+    for kind in ("nodes", "events"):
+        yield f"get-{kind}", _output(cluster.muster.run("get", kind, check=False))
+    for node in cluster.lab.nodes:
+        yield (
+            f"{node.name}.describe",
+            _output(cluster.muster.run("describe", node.name, check=False)),
+        )
+        console = TERMINAL_CODES.sub("", node.console())
+        yield f"{node.name}.console", re.sub(r"\n+", "\n", console)
+        if node.is_on:
+            yield f"{node.name}.agent", _service_log(node, "muster-agent")
+            yield f"{node.name}.distro", _service_log(node, *cluster.distro.units)
+
+
+def tail(text: str) -> str:
+    return "\n".join(line[:LINE_WIDTH] for line in text.splitlines()[-LINES:])
