@@ -18,10 +18,10 @@ def _output(result: Result) -> str:
 
 
 def _service_log(node: Node, *units: str) -> str:
-    # OpenRC nodes have files instead of a journal.
-    journal = f"journalctl --quiet --output=short-precise {' '.join(f'-u {u}' for u in units)}"
-    files = " ".join(f"/var/log/{name}.log /var/log/{name}.err" for name in {*units, units[0][:3]})
-    return node.run("sh", "-c", f"{journal}; cat {files}", check=False).stdout
+    if node.succeeds("test", "-d", "/run/openrc"):
+        return node.run("cat", *(f"/var/log/{unit}.log" for unit in units), check=False).stdout
+    selection = [f"--unit={unit}" for unit in units]
+    return node.run("journalctl", "--output=short-precise", *selection, check=False).stdout
 
 
 def logs(cluster: Cluster) -> Iterator[tuple[str, str]]:

@@ -116,6 +116,8 @@ async def _converse(reader: Reader, writer: Writer, handler: Handler) -> None:
                 answer = await asyncio.to_thread(_answer, handler, request)
                 if isinstance(answer, bytes):
                     writer.write(answer)
+                    if headers.get("connection") == "close":
+                        break
                     continue
                 if not relay:
                     replies, relay = await asyncio.open_connection(

@@ -72,7 +72,10 @@ class Config:
 
     def _extra_args(self, section: str) -> dict[str, str]:
         args = self._get(f"{section}.extraArgs", dict[str, str]())
-        return {name: self._get(f"{section}.extraArgs.{name}", "") for name in args}
+        for name, value in args.items():
+            if not isinstance(value, str):
+                raise Fatal(f"cannot unmarshal {value!r} into {section}.extraArgs.{name}")
+        return args
 
     def _validate(self, *, single: bool) -> None:
         try:

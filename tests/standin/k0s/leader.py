@@ -1,4 +1,4 @@
-"""What only the leading controller does."""
+"""The cluster-wide work of a controller."""
 
 from standin.client import Client, Refused
 from standin.control_plane import ControlPlane
@@ -39,12 +39,11 @@ def label_roles(admin: Client) -> None:
 def start(layout: Layout, plane: ControlPlane, disabled: list[str]) -> None:
     applier = Applier(layout.admin_kubeconfig)
 
-    def lead() -> None:
-        if not plane.is_leader():
-            return
-        if "node-role" not in disabled:
-            label_roles(plane.admin)
-        if "applier-manager" not in disabled:
+    def apply_manifests() -> None:
+        if plane.is_leader():
             applier.sync(layout.data.glob("manifests/*/*.yaml"), prune=True)
 
-    repeat(lead, every=1)
+    if "applier-manager" not in disabled:
+        repeat(apply_manifests, every=1)
+    if "node-role" not in disabled:
+        repeat(lambda: label_roles(plane.admin), every=60)  # as slow as k0s
