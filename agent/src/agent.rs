@@ -1,0 +1,127 @@
+//! A running agent: its loops, and what they share.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use anyhow::{Context, Result};
+use muster_common::wire::{Artifact, Delivery};
+use tokio::sync::watch;
+
+use crate::link::Link;
+use crate::progress::Board;
+use crate::state::{self, Config, Life, Record, Store};
+use crate::system::{Root, facts};
+use crate::{kube, link, node};
+
+/// Runs until it is dropped. Only a machine whose state cannot be read makes it return.
+pub async fn run(root: Root) -> Result<()> {
+    let store = Store::open(&root)?;
+    let _lock = store.lock()?;
+    let config: Config =
+        store.load(state::CONFIG)?.context("the agent is not set up; run `muster-agent install` first")?;
+    let agent = Agent::load(root, store)?;
+    let link = Link::new(config, &agent.store)?;
+    tokio::join!(
+        // Coordinator to `inbox`.
+        link::receive(&agent, &link),
+        // `inbox` to the machine; sets `wanted` and `watched`.
+        node::reconcile(&agent),
+        // `wanted` to `downloaded`.
+        link::download(&agent, &link),
+        // `watched` to the board.
+        kube::observe(&agent),
+        // The tasks in `inbox` to the cluster.
+        kube::perform_tasks(&agent),
+        // The board to the coordinator.
+        link::report(&agent, &link),
+    );
+    Ok(())
+}
+
+/// The latest word from the coordinator.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Inbox {
+    pub delivery: Option<Rc<Delivery>>,
+    /// The delivery came from the coordinator in this run of the agent, and not from disk.
+    pub fresh: bool,
+    /// The coordinator does not know this node, so nothing may be changed.
+    pub disowned: bool,
+}
+
+pub(crate) struct Agent {
+    pub root: Root,
+    pub store: Store,
+    pub board: Board,
+    pub inbox: watch::Sender<Inbox>,
+    /// The binary to fetch.
+    pub wanted: watch::Sender<Option<Artifact>>,
+    pub downloaded: watch::Sender<link::Download>,
+    /// The distro to keep an eye on, once it has been started.
+    pub watched: watch::Sender<Option<kube::Subject>>,
+    record: RefCell<Record>,
+}
+
+impl Agent {
+    fn load(root: Root, store: Store) -> Result<Self> {
+        let record: Record = store.load(state::RECORD)?.unwrap_or_default();
+        let delivery: Option<Delivery> = store.load(state::ASSIGNMENT)?;
+        let board = Board::new(&root, &store, facts::gather(&root)?);
+        board.take_record(&record);
+        if let Some(delivery) = &delivery {
+            board.hide_secrets_of(&delivery.assignment);
+        }
+        Ok(Self {
+            inbox: watch::Sender::new(Inbox { delivery: delivery.map(Rc::new), ..Inbox::default() }),
+            wanted: watch::Sender::default(),
+            downloaded: watch::Sender::default(),
+            watched: watch::Sender::default(),
+            record: RefCell::new(record),
+            root,
+            store,
+            board,
+        })
+    }
+
+    pub fn record(&self) -> Record {
+        self.record.borrow().clone()
+    }
+
+    /// Changes the record. Nothing acts on the change or reports it before it is on disk.
+    pub fn remember(&self, change: impl FnOnce(&mut Record)) -> Result<()> {
+        let mut record = self.record();
+        change(&mut record);
+        if record != *self.record.borrow() {
+            self.store.save(state::RECORD, &record)?;
+            self.board.take_record(&record);
+            self.record.replace(record);
+        }
+        Ok(())
+    }
+
+    pub fn remember_of_life(&self, change: impl FnOnce(&mut Life)) -> Result<()> {
+        self.remember(|record| record.life.as_mut().map_or((), change))
+    }
+}
+
+/// Wakes a channel's readers only if `value` is news to them.
+pub(crate) fn announce<T: PartialEq>(channel: &watch::Sender<T>, value: T) {
+    channel.send_if_modified(|present| {
+        let changed = *present != value;
+        *present = value;
+        changed
+    });
+}
+
+/// Runs `work` on a channel's value, and starts over whenever the value changes.
+pub(crate) async fn follow<T: Clone>(channel: &watch::Sender<T>, mut work: impl AsyncFnMut(T)) {
+    let mut changes = channel.subscribe();
+    loop {
+        let value = changes.borrow_and_update().clone();
+        tokio::select! {
+            // Work on an old value must not take another step.
+            biased;
+            _ = changes.changed() => {}
+            () = async { work(value).await; std::future::pending().await } => {}
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! The command line.
+
+use std::io::{Read, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use clap::{Parser, ValueEnum};
+use muster_common::digest::Sha256;
+use muster_common::endpoint::CoordinatorUrl;
+use muster_common::token::EnrollmentToken;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::progress::Status;
+use crate::system::Root;
+use crate::{agent, install};
+
+/// Turns this machine into a k3s or k0s node, as a muster coordinator assigns.
+#[derive(Parser)]
+#[command(name = "muster-agent", version)]
+enum Cli {
+    /// Install the agent as a service and start it.
+    Install {
+        /// Where the coordinator is reached; repeat it for several addresses.
+        #[arg(long = "url", value_name = "URL", required = true)]
+        urls: Vec<CoordinatorUrl>,
+        /// The fingerprint of the coordinator's CA.
+        #[arg(long, value_name = "HEX")]
+        ca_sha256: Sha256,
+        /// The file that holds the enrollment token, or - for stdin.
+        #[arg(long, value_name = "FILE")]
+        token_file: PathBuf,
+    },
+    /// Run in the foreground, as the service does.
+    Run,
+    /// Show what the node is doing, and why.
+    Status {
+        #[arg(short, long, default_value = "text")]
+        output: Format,
+    },
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+pub fn main() -> Result<()> {
+    let root = Root::new("/");
+    match Cli::parse() {
+        Cli::Install { urls, ca_sha256, token_file } => {
+            let token = read_token(&token_file)?;
+            // Unlike the path that it was started by, this one cannot be swapped or deleted.
+            let program = PathBuf::from("/proc/self/exe");
+            as_root(async {
+                let outcome = install::install(&root, install::Request { urls, ca_sha256, token, program });
+                eprintln!("muster-agent: {}", outcome.await?);
+                Ok(())
+            })
+        }
+        Cli::Run => as_root(async {
+            let mut terminate = signal(SignalKind::terminate())?;
+            let mut interrupt = signal(SignalKind::interrupt())?;
+            // Dropping the agent ends the commands that it has under way.
+            tokio::select! {
+                result = Box::pin(agent::run(root)) => result,
+                _ = terminate.recv() => Ok(()),
+                _ = interrupt.recv() => Ok(()),
+            }
+        }),
+        Cli::Status { output } => {
+            let status = Status::read(&root)?;
+            let text = match output {
+                Format::Text => status.to_string(),
+                Format::Json => serde_json::to_string_pretty(&status)? + "\n",
+            };
+            std::io::stdout().write_all(text.as_bytes()).context("cannot print the status")
+        }
+    }
+}
+
+fn as_root(work: impl Future<Output = Result<()>>) -> Result<()> {
+    ensure!(nix::unistd::geteuid().is_root(), "this command changes the machine; run it as root");
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let result = runtime.block_on(work);
+    runtime.shutdown_background();
+    result
+}
+
+fn read_token(file: &Path) -> Result<EnrollmentToken> {
+    let failed = || format!("cannot read the token from {}", file.display());
+    let source: Box<dyn Read> = match file.to_str() {
+        Some("-") => Box::new(std::io::stdin()),
+        _ => Box::new(std::fs::File::open(file).with_context(failed)?),
+    };
+    std::io::read_to_string(source.take(4096)).with_context(failed)?.parse().with_context(failed)
+}

@@ -1,0 +1,62 @@
+//! Putting the verified binary in its place.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use muster_common::distro::{Distro, Role, Version};
+use muster_common::text::printable;
+
+use super::{Layout, k0s, k3s};
+use crate::halt::Halt;
+use crate::system::{Command, Root, accounts, fs, programs};
+
+/// Installs `download` as `path`, if it is the release that it should be.
+pub async fn install(root: &Root, download: &Path, path: &str, version: &Version) -> Result<(), Halt> {
+    let target = root.at(path);
+    // Under its own name, which k3s reads to choose what to be, but where nothing else runs it.
+    let staged = fs::parent(&target).join(".muster-staged").join(version.distro().as_str());
+    let (from, to) = (download.to_owned(), staged.clone());
+    fs::unblocked(move || stage(&from, &to)).await?;
+    check_version(&staged, version).await?;
+    fs::rename(&staged, &target).with_context(|| format!("cannot write {path}"))?;
+    let _ = std::fs::remove_dir(fs::parent(&staged));
+    Ok(programs::relabel(root, &target).await?)
+}
+
+fn stage(download: &Path, staged: &Path) -> Result<()> {
+    fs::create_folders(fs::parent(staged), 0o700)?;
+    fs::remove(staged)?;
+    std::fs::set_permissions(download, PermissionsExt::from_mode(0o755))
+        .with_context(|| format!("cannot make {} executable", download.display()))?;
+    // A link spares copying where both are on one filesystem.
+    std::fs::hard_link(download, staged).or_else(|_| fs::copy(download, staged, 0o755))
+}
+
+async fn check_version(program: &Path, version: &Version) -> Result<(), Halt> {
+    let (argument, word) = match version.distro() {
+        Distro::K0s => ("version", 0),
+        Distro::K3s => ("--version", 2),
+    };
+    let printed = Command::new(program).arg(argument).run().await?;
+    let found = printed.split_whitespace().nth(word).unwrap_or_default();
+    if found.parse().as_ref() == Ok(version) {
+        return Ok(());
+    }
+    let cause = format!("the binary for {version} says that it is `{}`", printable(found, 64));
+    Err(Halt::failed(cause, "give the coordinator the right file with `muster artifact add`"))
+}
+
+/// Adds what goes with the binary at `path`.
+pub async fn add_companions(root: &Root, path: &str, distro: Distro, role: Role) -> Result<()> {
+    match distro {
+        Distro::K3s => (k3s::LINKS.iter().filter(|name| programs::find(root, name).is_none()))
+            .try_for_each(|name| fs::ensure_link(&root.at(path).with_file_name(name), "k3s")),
+        Distro::K0s => {
+            for user in k0s::USERS.iter().filter(|_| role.is_controller()) {
+                accounts::ensure_system_user(root, user, Layout::of(distro).data).await?;
+            }
+            Ok(())
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! The k3s driver.
+
+use anyhow::Result;
+use muster_common::digest::Sha256;
+use muster_common::distro::{Distro, Role};
+use muster_common::secret::Secret;
+use serde_json::{Map, Value};
+
+use super::plan::{USUAL_API_PORT, api_port, append, set};
+use super::{Entry, Layout, Plan, PlannedFile, Spec};
+
+const CONFIG: &str = "/etc/rancher/k3s/config.yaml";
+const NODE_PASSWORD: &str = "/etc/rancher/node/password";
+
+/// Names by which the binary acts as another tool.
+pub const LINKS: [&str; 3] = ["kubectl", "crictl", "ctr"];
+
+pub fn plan(spec: &Spec) -> Result<Plan> {
+    let layout = Layout::of(Distro::K3s);
+    let mut plan = Plan::default();
+    let mut config = spec.settings.config.clone();
+    configure_node(spec, &mut config);
+    if spec.role().is_controller() {
+        configure_server(spec, &mut config)?;
+    } else {
+        set(&mut config, "token", secure_token(spec, "node", &spec.assignment.credentials.worker_token));
+    }
+    match &spec.entry {
+        Entry::Found { .. } => {
+            // Only here: a joiner downloads its copy, and from then on the datastore's rules.
+            plan.folders =
+                ["server", "server/tls", "server/tls/etcd"].map(|name| (layout.in_data(name), 0o700)).into();
+            plan.pki = spec.pki(&layout.in_data("server/tls"), 0o600)?;
+            if spec.role() != Role::Single {
+                set(&mut config, "cluster-init", true);
+            }
+        }
+        Entry::Join(server) => set(&mut config, "server", format!("https://{server}")),
+        Entry::Resume => {}
+    }
+    plan.files = vec![
+        PlannedFile::private(NODE_PASSWORD, format!("{}\n", spec.node_password.expose())),
+        PlannedFile::yaml(CONFIG, &config.into()),
+    ];
+    let command = if spec.role().is_controller() { "server" } else { "agent" };
+    plan.arguments = [command.to_owned()].into_iter().chain(spec.settings.flags.iter().cloned()).collect();
+    Ok(plan)
+}
+
+fn configure_node(spec: &Spec, config: &mut Map<String, Value>) {
+    set(config, "node-name", spec.assignment.name.as_str());
+    set(config, "node-ip", spec.address.ip.to_string());
+    if let Some(external) = spec.settings.external_ip {
+        set(config, "node-external-ip", external.to_string());
+    }
+    if spec.role().runs_pods() {
+        // Flannel would follow the default route, whatever the node's address.
+        config.entry("flannel-iface").or_insert(spec.address.interface.as_str().into());
+        append(config, "node-label", spec.labels());
+        append(config, "node-taint", spec.settings.taints.clone());
+    }
+}
+
+fn configure_server(spec: &Spec, config: &mut Map<String, Value>) -> Result<()> {
+    set(config, "token", secure_token(spec, "server", &spec.controller()?.token));
+    set(config, "agent-token", spec.assignment.credentials.worker_token.expose());
+    // It would follow `node-external-ip`, and take the cluster's own traffic there.
+    set(config, "advertise-address", spec.address.ip.to_string());
+    append(config, "tls-san", spec.public_names());
+    if api_port(spec.settings) != USUAL_API_PORT {
+        set(config, "https-listen-port", api_port(spec.settings));
+    }
+    if spec.role() == Role::Controller {
+        set(config, "disable-agent", true);
+    }
+    if spec.role() != Role::Single {
+        // A server with no agent reaches webhooks only through the tunnel. All servers must agree on
+        // the mode for good, and one with no agent may be added at any time.
+        config.entry("egress-selector-mode").or_insert("cluster".into());
+    }
+    Ok(())
+}
+
+/// The form that pins the server's CA, by the hash of the file's very bytes.
+fn secure_token(spec: &Spec, user: &str, password: &Secret) -> String {
+    format!("K10{}::{user}:{}", Sha256::of(&spec.assignment.credentials.server_ca), password.expose())
+}
+
+#[cfg(test)]
+mod tests;

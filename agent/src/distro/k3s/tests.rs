@@ -1,0 +1,55 @@
+use muster_common::ids::GrantId;
+use serde_json::json;
+
+use super::*;
+use crate::testing::{CONTROLLER_TOKEN, WORKER_TOKEN, plan};
+
+#[test]
+fn each_role_gets_only_its_own_keys() {
+    let settings = json!({"endpoint": "lb:443", "externalIp": "203.0.113.1", "labels": {"a": "1"}, "taints": ["t:NoSchedule"]});
+    let hash = Sha256::of("CA\n");
+    let node = json!({"node-name": "one", "node-ip": "10.0.0.1", "node-external-ip": "203.0.113.1"});
+    let pods = json!({"flannel-iface": "eth1", "node-label": ["a=1"], "node-taint": ["t:NoSchedule"]});
+    let server = json!({
+        "token": format!("K10{hash}::server:{CONTROLLER_TOKEN}"),
+        "agent-token": WORKER_TOKEN,
+        "advertise-address": "10.0.0.1",
+        "tls-san": ["lb", "203.0.113.1"],
+    });
+    let found = || Entry::Found { grant: GrantId(1), founders: &[] };
+    let join = || Entry::Join("10.0.0.2:6443".parse().unwrap());
+    let (url, mode) =
+        (json!({"server": "https://10.0.0.2:6443"}), json!({"egress-selector-mode": "cluster"}));
+    for (role, entry, pki_files, parts) in [
+        (Role::Single, found(), 2, vec![&node, &pods, &server]),
+        (Role::Single, Entry::Resume, 0, vec![&node, &pods, &server]),
+        (
+            Role::ControllerWorker,
+            found(),
+            2,
+            vec![&node, &pods, &server, &mode, &json!({"cluster-init": true})],
+        ),
+        (Role::Controller, join(), 0, vec![&node, &server, &mode, &url, &json!({"disable-agent": true})]),
+        (
+            Role::Worker,
+            join(),
+            0,
+            vec![&node, &pods, &url, &json!({"token": format!("K10{hash}::node:{WORKER_TOKEN}")})],
+        ),
+    ] {
+        let expected: Map<_, _> =
+            parts.into_iter().flat_map(|part| part.as_object().unwrap().clone()).collect();
+        let plan = plan(Distro::K3s, role, settings.clone(), entry);
+        assert_eq!((plan.document(CONFIG), plan.pki.len()), (expected.into(), pki_files), "{role}");
+    }
+}
+
+#[test]
+fn adds_to_what_the_user_wrote() {
+    let settings = json!({"endpoint": "lb", "apiPort": 7443, "config": {"tls-san": "mine", "flannel-iface": "wg0"}, "flags": ["--debug"]});
+    let plan = plan(Distro::K3s, Role::Single, settings, Entry::Resume);
+    let config = plan.document(CONFIG);
+    let found = ["tls-san", "flannel-iface", "https-listen-port"].map(|key| config[key].clone());
+    assert_eq!(found, [json!(["mine", "lb"]), json!("wg0"), json!(7443)]);
+    assert_eq!(plan.arguments, ["server", "--debug"]);
+}

@@ -1,0 +1,66 @@
+//! Where each distro keeps things.
+
+use muster_common::distro::{Distro, Role};
+
+pub struct Layout {
+    pub data: &'static str,
+    /// Further folders that hold a node's state.
+    pub other_state: &'static [&'static str],
+    /// Holds the runtime's socket and containers' mounts.
+    pub run: &'static str,
+    /// The rest are relative to `data`. Image bundles may be placed here before the distro is.
+    pub images: &'static str,
+    /// Each shows that the distro has run here.
+    pub traces: &'static [&'static str],
+    /// The datastore of the role `single`.
+    pub sqlite: &'static str,
+    /// A controller's, then a worker's.
+    pub services: [&'static str; 2],
+}
+
+const K0S: Layout = Layout {
+    data: "/var/lib/k0s",
+    other_state: &[],
+    run: "/run/k0s",
+    images: "images",
+    traces: &["etcd/member", "db/state.db", "pki/ca.key", "kubelet.conf"],
+    sqlite: "db/state.db",
+    services: ["k0scontroller", "k0sworker"],
+};
+
+const K3S: Layout = Layout {
+    data: "/var/lib/rancher/k3s",
+    other_state: &["/var/lib/kubelet"],
+    run: "/run/k3s",
+    images: "agent/images",
+    traces: &[
+        "server/db/etcd",
+        "server/db/state.db",
+        "server/tls/server-ca.key",
+        "server/token",
+        "agent/client-kubelet.crt",
+    ],
+    sqlite: "server/db/state.db",
+    services: ["k3s", "k3s-agent"],
+};
+
+impl Layout {
+    pub fn of(distro: Distro) -> &'static Self {
+        match distro {
+            Distro::K0s => &K0S,
+            Distro::K3s => &K3S,
+        }
+    }
+
+    pub fn service(&self, role: Role) -> &'static str {
+        self.services[usize::from(!role.is_controller())]
+    }
+
+    pub fn in_data(&self, relative: &str) -> String {
+        format!("{}/{relative}", self.data)
+    }
+
+    pub fn state_folders(&self) -> impl Iterator<Item = &'static str> {
+        [self.data].into_iter().chain(self.other_state.iter().copied())
+    }
+}

@@ -1,0 +1,15 @@
+//! k3s and k0s: where they keep things, how they are configured, installed and cleared away.
+
+pub mod aside;
+pub mod binary;
+pub mod containers;
+pub mod gate;
+pub mod k0s;
+pub mod k3s;
+pub mod preflight;
+
+mod layout;
+mod plan;
+
+pub use layout::Layout;
+pub use plan::{Entry, Plan, PlannedFile, Spec};

@@ -1,0 +1,150 @@
+//! Services under systemd or OpenRC.
+
+mod unit;
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+pub use unit::{Kind, Unit};
+
+use crate::system::processes::Process;
+use crate::system::{Command, Root, fs, last_lines, programs, tail};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Init {
+    Systemd,
+    OpenRc,
+}
+
+impl Init {
+    pub fn detect(root: &Root) -> Option<Self> {
+        if root.at("/run/systemd/system").is_dir() {
+            return Some(Self::Systemd);
+        }
+        programs::find(root, "openrc-run").map(|_| Self::OpenRc)
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Service {
+    root: Root,
+    init: Init,
+    name: &'static str,
+}
+
+impl Service {
+    pub fn new(root: &Root, name: &'static str) -> Result<Self> {
+        let init = Init::detect(root).context("this machine runs neither systemd nor OpenRC")?;
+        Ok(Self { root: root.clone(), init, name })
+    }
+
+    fn file(&self) -> PathBuf {
+        self.root.at(match self.init {
+            Init::Systemd => format!("/etc/systemd/system/{}.service", self.name),
+            Init::OpenRc => format!("/etc/init.d/{}", self.name),
+        })
+    }
+
+    pub fn is_defined(&self) -> bool {
+        self.file().exists()
+    }
+
+    /// Writes the unit and says whether it changed. A running service is not disturbed.
+    pub async fn define(&self, unit: &Unit) -> Result<bool> {
+        let mode = if self.init == Init::Systemd { 0o644 } else { 0o755 };
+        // Outlives an agent that dies between writing the unit and having it read.
+        let unread = self.root.at(format!("/run/muster/{}.unread", self.name));
+        let text = unit.render(self.init, self.name);
+        let changed = fs::read(&self.file())?.as_deref() != Some(text.as_bytes());
+        if changed {
+            fs::ensure(&unread, b"", 0o600)?;
+            fs::ensure(&self.file(), text.as_bytes(), mode)?;
+        }
+        if unread.exists() {
+            if self.init == Init::Systemd {
+                Command::find(&self.root, "systemctl")?.arg("daemon-reload").run().await?;
+            }
+            fs::remove(&unread)?;
+        }
+        Ok(changed)
+    }
+
+    pub fn undefine(&self) -> Result<()> {
+        fs::remove(&self.file())
+    }
+
+    /// Decides whether the service starts at boot.
+    ///
+    /// This is the link that `systemctl enable` or `rc-update add` would make, but it is on disk when
+    /// the call returns and costs no reload.
+    pub fn set_enabled(&self, enabled: bool) -> Result<()> {
+        let name = self.name;
+        let (link, target) = match self.init {
+            Init::Systemd => (
+                format!("/etc/systemd/system/multi-user.target.wants/{name}.service"),
+                format!("/etc/systemd/system/{name}.service"),
+            ),
+            Init::OpenRc => (format!("/etc/runlevels/default/{name}"), format!("/etc/init.d/{name}")),
+        };
+        let link = self.root.at(link);
+        if enabled { fs::ensure_link(&link, &target) } else { fs::remove(&link) }
+    }
+
+    /// Does nothing to a running service, and does not wait for readiness.
+    pub async fn start(&self) -> Result<()> {
+        self.control("start", &["--no-block"]).await
+    }
+
+    /// Returns once the service's main process has ended.
+    pub async fn stop(&self) -> Result<()> {
+        if self.is_defined() { self.control("stop", &[]).await } else { Ok(()) }
+    }
+
+    async fn control(&self, verb: &str, systemd_flags: &[&str]) -> Result<()> {
+        let command = match self.init {
+            Init::Systemd => {
+                Command::find(&self.root, "systemctl")?.arg(verb).args(systemd_flags).arg(self.name)
+            }
+            Init::OpenRc => Command::find(&self.root, "rc-service")?.args([self.name, verb]),
+        };
+        command.run().await.map(drop)
+    }
+
+    pub async fn main_process(&self) -> Option<Process> {
+        let id = match self.init {
+            Init::Systemd => {
+                let show = Command::find(&self.root, "systemctl").ok()?;
+                show.args(["show", "--property=MainPID", self.name]).run().await.ok()?.replace("MainPID=", "")
+            }
+            Init::OpenRc => self.root.text(format!("/run/openrc/options/{}/child_pid", self.name)),
+        };
+        Process::find(&self.root, id.trim().parse().ok()?)
+    }
+
+    /// The last lines of the service's log that tell of errors, or else its very last.
+    pub async fn last_errors(&self) -> Vec<String> {
+        let log = match (self.init, Command::find(&self.root, "journalctl")) {
+            (Init::Systemd, Ok(journal)) => {
+                let arguments = ["--unit", self.name, "--boot", "--lines=200", "--output=cat", "--no-pager"];
+                journal.args(arguments).run().await.unwrap_or_default()
+            }
+            _ => std::fs::File::open(self.root.at(format!("/var/log/{}.log", self.name)))
+                .map(|file| tail(&file))
+                .unwrap_or_default(),
+        };
+        let tells_of_error = |line: &&str| {
+            let line = line.to_ascii_lowercase();
+            ["error", "fatal", "fail", "panic", "reject"].iter().any(|word| line.contains(word))
+        };
+        let errors: Vec<&str> = log.lines().filter(tells_of_error).collect();
+        if errors.is_empty() { last_lines(&log) } else { last_lines(&errors.join("\n")) }
+    }
+
+    /// The command that shows a person the whole log.
+    pub fn log_hint(&self) -> String {
+        match self.init {
+            Init::Systemd => format!("journalctl -u {}", self.name),
+            Init::OpenRc => format!("less /var/log/{}.log", self.name),
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! `muster-agent install`: from a downloaded file to a running service.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail, ensure};
+use muster_common::digest::Sha256;
+use muster_common::endpoint::CoordinatorUrl;
+use muster_common::token::EnrollmentToken;
+use muster_common::wire::Identity;
+
+use crate::init::{Kind, Service, Unit};
+use crate::state::{self, Config, Record, Store};
+use crate::system::{Root, fs, programs};
+
+const NAME: &str = "muster-agent";
+
+pub struct Request {
+    pub urls: Vec<CoordinatorUrl>,
+    pub ca_sha256: Sha256,
+    pub token: EnrollmentToken,
+    /// The file to install.
+    pub program: PathBuf,
+}
+
+/// Returns what to tell the person who asked.
+pub async fn install(root: &Root, request: Request) -> Result<String> {
+    let service = Service::new(root, NAME)?;
+    let store = Store::open(root)?;
+    let config = Config { urls: request.urls, ca_sha256: request.ca_sha256 };
+    let token = request.token.to_secret();
+    let mut member = membership(&store, &config)?;
+
+    let program = format!("{}/{NAME}", programs::writable_folder(root)?);
+    let new_program = copy_program(&request.program, &root.at(&program))?;
+    programs::relabel(root, &root.at(&program)).await?;
+    let new_config = store.load(state::CONFIG)?.as_ref() != Some(&config);
+    let new_token = member.is_none()
+        && fs::read(&store.path(state::TOKEN))?.as_deref() != Some(token.expose().as_bytes());
+
+    if new_program || new_config || new_token {
+        service.stop().await?;
+        let stored = store_settings(&store, &config, token.expose());
+        if stored.is_err() && service.is_defined() {
+            service.start().await?;
+        }
+        member = stored?;
+    }
+    let arguments = vec!["run".to_owned()];
+    service
+        .define(&Unit { kind: Kind::Agent, program, arguments, mounts: Vec::new(), required_file: None })
+        .await?;
+    service.set_enabled(true)?;
+    service.start().await?;
+    Ok(match member {
+        Some(node) => format!(
+            "already enrolled as {} in {}/{}; the token was not used",
+            node.name, node.cluster, node.pool
+        ),
+        None => "installed and started; `muster-agent status` shows the progress".to_owned(),
+    })
+}
+
+fn copy_program(from: &Path, to: &Path) -> Result<bool> {
+    let Some(bytes) = fs::read(from)? else { bail!("cannot read {}", from.display()) };
+    fs::ensure(to, &bytes, 0o755)
+}
+
+/// The node that this machine is, unless it has never enrolled or was removed.
+fn membership(store: &Store, wanted: &Config) -> Result<Option<Identity>> {
+    let record: Record = store.load(state::RECORD)?.unwrap_or_default();
+    if record.removed {
+        ensure!(
+            record.life.is_none(),
+            "this node was removed and has not yet set its state aside; see `muster-agent status`"
+        );
+        return Ok(None);
+    }
+    let identity: Option<Identity> = store.load(state::IDENTITY)?;
+    if let (Some(node), Some(present)) = (&identity, store.load::<Config>(state::CONFIG)?) {
+        ensure!(
+            present.ca_sha256 == wanted.ca_sha256,
+            "this machine is node {} of another coordinator (CA {}); nothing was changed. Remove the node there first",
+            node.name,
+            present.ca_sha256
+        );
+    }
+    Ok(identity)
+}
+
+fn store_settings(store: &Store, config: &Config, token: &str) -> Result<Option<Identity>> {
+    let _lock = store.lock()?;
+    // Asked again, because the agent may have enrolled before it stopped.
+    let member = membership(store, config)?;
+    let record: Record = store.load(state::RECORD)?.unwrap_or_default();
+    if member.is_none() {
+        // An earlier token must not reach another coordinator, whenever the power fails.
+        store.remove(state::TOKEN)?;
+    }
+    if record.removed {
+        for name in [state::IDENTITY, state::KEY, state::ASSIGNMENT, state::TIMINGS] {
+            store.remove(name)?;
+        }
+        store.save(state::RECORD, &record.for_new_node())?;
+    }
+    store.save(state::CONFIG, config)?;
+    if member.is_none() {
+        fs::ensure(&store.path(state::TOKEN), token.as_bytes(), 0o600)?;
+    }
+    Ok(member)
+}

@@ -1,0 +1,74 @@
+//! A client for the few Kubernetes calls that the agent makes.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use hyper::StatusCode;
+use muster_common::endpoint::Endpoint;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::{Subject, kubeconfig};
+use crate::net::{Connection, Request, Response, parse_certificates, parse_key, trusting};
+use crate::system::Root;
+
+const LIMIT: Duration = Duration::from_secs(8);
+
+pub struct Api<'a> {
+    root: &'a Root,
+    subject: &'a Subject,
+    open: Option<Connection>,
+}
+
+impl<'a> Api<'a> {
+    pub fn new(root: &'a Root, subject: &'a Subject) -> Self {
+        Self { root, subject, open: None }
+    }
+
+    pub fn server(&self) -> Result<Endpoint> {
+        Ok(kubeconfig::access(self.root, self.subject.distro, self.subject.role)?.server)
+    }
+
+    pub async fn send(&mut self, request: Request) -> Result<Response> {
+        let request = request.within(LIMIT);
+        // The server may have closed a kept connection, or its certificate may have been replaced.
+        if let Some(mut connection) = self.open.take()
+            && let Ok(response) = connection.send(&request).await
+            && response.status != StatusCode::UNAUTHORIZED
+        {
+            self.open = Some(connection);
+            return Ok(response);
+        }
+        let access = kubeconfig::access(self.root, self.subject.distro, self.subject.role)?;
+        let tls = trusting(&self.subject.credentials.server_ca)?
+            .with_client_auth_cert(parse_certificates(&access.certificate)?, parse_key(&access.key)?)?;
+        let silent = || format!("the API at {} does not answer", access.server);
+        let connection =
+            Connection::open(&access.server, access.server.host(), tls).await.with_context(silent)?;
+        self.open.insert(connection).send(&request).await.with_context(silent)
+    }
+
+    /// The answer to a request about one object, or `None` if there is no such object.
+    pub async fn call<T: DeserializeOwned>(&mut self, request: Request) -> Result<Option<T>> {
+        let response = self.send(request).await?;
+        if response.status == StatusCode::NOT_FOUND {
+            return Ok(None);
+        }
+        succeeded(&response)?;
+        response.json().map(Some)
+    }
+
+    /// Creates an object unless it exists.
+    pub async fn create(&mut self, collection: &str, object: &Value) -> Result<()> {
+        let response = self.send(Request::post(collection, object)).await?;
+        if response.status == StatusCode::CONFLICT { Ok(()) } else { succeeded(&response) }
+    }
+}
+
+fn succeeded(response: &Response) -> Result<()> {
+    if response.status.is_success() {
+        return Ok(());
+    }
+    let status: Value = response.json().unwrap_or_default();
+    bail!("the API answers {}: {}", response.status, status["message"].as_str().unwrap_or("no reason given"))
+}

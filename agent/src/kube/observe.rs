@@ -1,0 +1,221 @@
+//! The loop that watches a started distro.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use muster_common::distro::{Distro, Role};
+use muster_common::wire::{NodeState, Reason, Step, StepState};
+use serde::de::IgnoredAny;
+use serde_json::json;
+
+use super::api::Api;
+use super::readiness::{Lease, Node, failing_checks};
+use super::{Subject, node_path};
+use crate::agent::{Agent, follow};
+use crate::distro::{Layout, gate, k0s};
+use crate::init::Service;
+use crate::net::Request;
+use crate::progress::Condition;
+use crate::system::processes::Process;
+
+const WHILE_STARTING: Duration = Duration::from_millis(150);
+const WHILE_STUCK: Duration = Duration::from_secs(1);
+const WHILE_READY: Duration = Duration::from_secs(5);
+/// How long a distro may be unready before its log is shown.
+const SLOW: Duration = Duration::from_secs(45);
+/// How long the init system may take to start a process.
+const ABSENT: Duration = Duration::from_secs(8);
+/// A process that lasts this long is not one that keeps exiting.
+const STEADY: Duration = Duration::from_secs(30);
+const LOG_REFRESH: Duration = Duration::from_secs(10);
+
+pub async fn observe(agent: &Agent) {
+    follow(&agent.watched, async |subject| {
+        let Some(subject) = &subject else { return };
+        // Without an init system the distro was never started, and that step says why.
+        let Ok(service) = Service::new(&agent.root, Layout::of(subject.distro).service(subject.role)) else {
+            return;
+        };
+        let mut observer = Observer {
+            agent,
+            subject,
+            service,
+            api: Api::new(&agent.root, subject),
+            process: None,
+            seen_running: Instant::now(),
+            exits: 0,
+            admits: false,
+            unready_since: Instant::now(),
+            log: None,
+        };
+        loop {
+            tokio::time::sleep(observer.look().await).await;
+        }
+    })
+    .await
+}
+
+struct Observer<'a> {
+    agent: &'a Agent,
+    subject: &'a Subject,
+    service: Service,
+    api: Api<'a>,
+    process: Option<Process>,
+    seen_running: Instant,
+    exits: u32,
+    /// This process has been seen to admit joiners.
+    admits: bool,
+    unready_since: Instant,
+    log: Option<(Instant, Vec<String>)>,
+}
+
+impl Observer<'_> {
+    /// Posts how the distro is, and returns how long until the next look.
+    async fn look(&mut self) -> Duration {
+        let board = &self.agent.board;
+        let mut serving = false;
+        let outcome = self.examine(&mut serving).await;
+        let (health, pause) = match outcome
+            .and_then(|()| self.agent.remember_of_life(|life| life.was_ready = true))
+        {
+            Ok(()) => {
+                (self.exits, self.log, self.unready_since) = (0, None, Instant::now());
+                board.mark(&Step::READY, StepState::Done);
+                (
+                    Condition { state: NodeState::Ready, step: Step::READY, reason: None, log: Vec::new() },
+                    WHILE_READY,
+                )
+            }
+            Err(error) => {
+                let slow = self.unready_since.elapsed() > SLOW;
+                let pause =
+                    if self.unready_since.elapsed() > SLOW * 3 { WHILE_STUCK } else { WHILE_STARTING };
+                (self.explain(format!("{error:#}"), slow).await, pause)
+            }
+        };
+        board.post(|posts| (posts.health, posts.standing.serving) = (Some(health), serving));
+        pause
+    }
+
+    async fn explain(&mut self, cause: String, slow: bool) -> Condition {
+        let absent = self.process.is_none() && self.seen_running.elapsed() > ABSENT;
+        let crashing = self.exits >= 2;
+        let was_ready = self.agent.record().life.is_some_and(|life| life.was_ready);
+        let state = match (was_ready, crashing || absent) {
+            (true, _) => NodeState::Degraded,
+            (false, true) => NodeState::Failed,
+            (false, false) => NodeState::Starting,
+        };
+        let cause = if crashing { format!("{} keeps exiting", self.subject.distro) } else { cause };
+        if !(slow || crashing || absent) {
+            return Condition::new(state, Step::READY, Reason::new(cause));
+        }
+        let log = match self.log.take().filter(|(read, _)| read.elapsed() < LOG_REFRESH) {
+            Some(recent) => recent,
+            None => (Instant::now(), self.service.last_errors().await),
+        };
+        let reason =
+            Reason::new(cause).with_fix(format!("read its log on the node: {}", self.service.log_hint()));
+        Condition { log: self.log.insert(log).1.clone(), ..Condition::new(state, Step::READY, reason) }
+    }
+
+    /// Fails with why the node is not ready.
+    async fn examine(&mut self, serving: &mut bool) -> Result<()> {
+        let Subject { distro, role, name, .. } = self.subject;
+        let process = self.main_process().await.with_context(|| format!("{distro} is not running"))?;
+        if role.is_controller() {
+            self.check_api().await?;
+            self.check_admission().await?;
+            // An etcd learner serves no reads, so k3s's API is not ready on one.
+            *serving = true;
+        }
+        if !role.runs_pods() {
+            return Ok(());
+        }
+        let node: Node = self
+            .api
+            .call(Request::get(node_path(name)))
+            .await?
+            .context("the kubelet has not registered its Node yet")?;
+        if node.lacks_vote() {
+            *serving = false;
+            bail!("this server is not a voting member of etcd");
+        }
+        if *role == Role::Worker {
+            self.agent.remember_of_life(|life| life.joined = true)?;
+        }
+        self.annotate(&node).await?;
+        if let Some(why) = node.why_not_ready() {
+            bail!(why);
+        }
+        let path = format!("/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/{name}");
+        let lease: Lease = self.api.call(Request::get(path)).await?.unwrap_or_default();
+        lease.why_stale(process.started_at()).map_or(Ok(()), |why| bail!(why))
+    }
+
+    /// The init system is asked only when the known process has ended.
+    async fn main_process(&mut self) -> Option<Process> {
+        if self.process.take_if(|process| !process.is_alive(&self.agent.root)).is_some() {
+            self.exits += 1;
+            self.admits = false;
+        }
+        if self.process.is_none() {
+            self.process = self.service.main_process().await;
+        }
+        let process = self.process?;
+        self.seen_running = Instant::now();
+        if process.age() > STEADY {
+            self.exits = 0;
+        }
+        Some(process)
+    }
+
+    async fn check_api(&mut self) -> Result<()> {
+        let response = self.api.send(Request::get("/readyz")).await?;
+        let body = String::from_utf8_lossy(&response.body);
+        let why = match failing_checks(&body)[..] {
+            [] => format!("it answers {}", response.status),
+            [first, ..] => format!("its check `{first}` fails"),
+        };
+        ensure!(response.status.is_success(), "the API server is not ready: {why}");
+        Ok(())
+    }
+
+    async fn check_admission(&mut self) -> Result<()> {
+        let Subject { distro, role, credentials, .. } = self.subject;
+        if self.admits || *role == Role::Single {
+            return Ok(());
+        }
+        match distro {
+            // k0s applies these from the manifests too, but seconds later.
+            Distro::K0s => {
+                for secret in k0s::token_secrets(credentials)? {
+                    let created = self.api.create("/api/v1/namespaces/kube-system/secrets", &secret).await;
+                    created.context("cannot create the join tokens")?;
+                }
+            }
+            Distro::K3s => {
+                let request = gate::admission_probe(*distro, *role, credentials)?;
+                let probed = gate::probe(&self.api.server()?, &credentials.server_ca, &request).await;
+                probed.context("k3s admits no joiners yet")?;
+            }
+        }
+        self.admits = true;
+        Ok(())
+    }
+
+    /// k0s has no flag for an external address, only an annotation.
+    async fn annotate(&mut self, node: &Node) -> Result<()> {
+        let wanted =
+            self.subject.external_ip.filter(|_| self.subject.distro == Distro::K0s).map(|ip| ip.to_string());
+        if wanted.is_some() && node.metadata.annotations.get(k0s::EXTERNAL_IP_ANNOTATION) != wanted.as_ref() {
+            let patch = json!({"metadata": {"annotations": {k0s::EXTERNAL_IP_ANNOTATION: wanted}}});
+            let patched = self
+                .api
+                .call::<IgnoredAny>(Request::merge_patch(node_path(&self.subject.name), &patch))
+                .await;
+            patched.context("cannot give the Node its external address")?;
+        }
+        Ok(())
+    }
+}

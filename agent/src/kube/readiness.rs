@@ -1,0 +1,108 @@
+//! What Kubernetes' answers say of this node.
+
+use std::collections::BTreeMap;
+
+use muster_common::timestamp::Timestamp;
+use serde::Deserialize;
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Node {
+    pub metadata: Metadata,
+    status: NodeStatus,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Metadata {
+    pub annotations: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+struct NodeStatus {
+    conditions: Vec<NodeCondition>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+struct NodeCondition {
+    r#type: String,
+    status: String,
+    message: String,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Lease {
+    spec: LeaseSpec,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct LeaseSpec {
+    renew_time: Option<Timestamp>,
+}
+
+impl Node {
+    fn condition(&self, name: &str) -> Option<&NodeCondition> {
+        self.status.conditions.iter().find(|condition| condition.r#type == name)
+    }
+
+    /// Whether k3s says that this server has no vote in etcd.
+    pub fn lacks_vote(&self) -> bool {
+        self.condition("EtcdIsVoter").is_some_and(|condition| condition.status != "True")
+    }
+
+    pub fn why_not_ready(&self) -> Option<String> {
+        match self.condition("Ready") {
+            Some(ready) if ready.status == "True" => None,
+            Some(ready) => Some(format!("the Node is not Ready: {}", ready.message)),
+            None => Some("the Node has no Ready condition yet".to_owned()),
+        }
+    }
+}
+
+impl Lease {
+    /// A Node reads Ready for a while after its kubelet died. The kubelet stamps the Lease by this
+    /// machine's clock, so the two times compare.
+    pub fn why_stale(&self, distro_started: Timestamp) -> Option<String> {
+        let renewed = self.spec.renew_time.is_some_and(|renewed| renewed >= distro_started);
+        (!renewed).then(|| "the kubelet has not renewed its Lease since the distro started".to_owned())
+    }
+}
+
+/// The checks that the body of a failing `/readyz` names.
+pub fn failing_checks(body: &str) -> Vec<&str> {
+    body.lines().filter_map(|line| line.strip_prefix("[-]")?.split(' ').next()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::*;
+
+    #[test]
+    fn a_node_is_ready_only_by_its_condition() {
+        for (conditions, why) in [
+            (json!([]), Some("the Node has no Ready condition yet")),
+            (
+                json!([{"type": "Ready", "status": "Unknown", "message": "gone"}]),
+                Some("the Node is not Ready: gone"),
+            ),
+            (json!([{"type": "DiskPressure", "status": "False"}, {"type": "Ready", "status": "True"}]), None),
+        ] {
+            let node: Node = from_value(json!({"status": {"conditions": conditions}})).unwrap();
+            assert_eq!(node.why_not_ready().as_deref(), why);
+        }
+    }
+
+    #[test]
+    fn a_lease_from_before_the_start_is_stale() {
+        let lease: Lease = from_value(json!({"spec": {"renewTime": "1970-01-01T00:00:05.000900Z"}})).unwrap();
+        let stale =
+            [4999, 5000, 5001].map(|started| lease.why_stale(Timestamp::from_millis(started)).is_some());
+        assert_eq!(stale, [false, false, true]);
+    }
+}

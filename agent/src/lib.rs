@@ -1,0 +1,25 @@
+//! The node agent: it enrolls with a coordinator and makes this machine what its assignment says.
+//!
+//! [`agent::run`] lists the loops that make up a running agent. They share one thread.
+
+pub mod agent;
+pub mod cli;
+pub mod install;
+pub mod system;
+
+mod backoff;
+mod distro;
+mod halt;
+mod host;
+mod init;
+mod kube;
+mod link;
+mod net;
+mod node;
+mod progress;
+mod state;
+
+#[cfg(test)]
+mod testing;
+#[cfg(test)]
+mod tests;

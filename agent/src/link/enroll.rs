@@ -1,0 +1,32 @@
+//! Getting a certificate, and keeping it valid.
+
+use anyhow::Context;
+use muster_common::secret::Secret;
+use muster_common::wire::{Enroll, Identity, Renew, route};
+
+use super::Link;
+use super::session::Session;
+use super::trouble::Trouble;
+use crate::agent::Agent;
+use crate::net::Request;
+use crate::state;
+use crate::system::{facts, fs};
+
+pub async fn enroll(agent: &Agent, link: &Link, session: &mut Session<'_>) -> Result<(), Trouble> {
+    let token = fs::read(&agent.store.path(state::TOKEN))?
+        .context("there is no enrollment token; run `muster-agent install` again")?;
+    let token = Secret::new(String::from_utf8_lossy(&token));
+    let body = Enroll { token, csr: link.signing_request()?, facts: facts::gather(&agent.root)? };
+    adopt(agent, link, session.send(&Request::post(route::ENROLL, &body)).await?.json()?)
+}
+
+pub async fn renew(agent: &Agent, link: &Link, session: &mut Session<'_>) -> Result<(), Trouble> {
+    let body = Renew { csr: link.signing_request()? };
+    adopt(agent, link, session.send(&Request::post(route::RENEW, &body)).await?.json()?)
+}
+
+fn adopt(agent: &Agent, link: &Link, identity: Identity) -> Result<(), Trouble> {
+    agent.store.save(state::IDENTITY, &identity)?;
+    link.identity.send_replace(Some(identity));
+    Ok(())
+}

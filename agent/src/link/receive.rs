@@ -1,0 +1,143 @@
+//! The loop that enrolls, and then waits for each new assignment.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use hyper::StatusCode;
+use muster_common::digest::Sha256;
+use muster_common::timestamp::Timestamp;
+use muster_common::wire::{Delivery, LONG_POLL, Reason, RefusalCode, Step, StepState, route};
+use tokio::time::Instant;
+
+use super::Link;
+use super::enroll::{enroll, renew};
+use super::session::{Session, explain_dates};
+use super::trouble::Trouble;
+use crate::agent::{Agent, Inbox};
+use crate::backoff::{Backoff, EAGER, PATIENT};
+use crate::net::Request;
+use crate::state;
+
+/// Keeps a coordinator that answers at once with no news from being asked in a tight loop.
+const SHORTEST_IDLE_POLL: Duration = Duration::from_millis(250);
+
+/// Ends once the node has been removed.
+pub async fn receive(agent: &Agent, link: &Link) {
+    let mut receiver = Receiver { agent, link, session: Session::new(link), have: None, expired: false };
+    let mut backoff = Backoff::default();
+    while !agent.record().removed {
+        match receiver.turn().await {
+            Ok(()) => backoff.reset(),
+            Err(trouble) => {
+                let cap = receiver.take_in(&trouble).await;
+                tokio::time::sleep(trouble.pause(&mut backoff, cap)).await;
+            }
+        }
+    }
+}
+
+struct Receiver<'a> {
+    agent: &'a Agent,
+    link: &'a Link,
+    session: Session<'a>,
+    /// Absent at first and after any trouble, so that the coordinator answers at once.
+    have: Option<Sha256>,
+    expired: bool,
+}
+
+impl Receiver<'_> {
+    async fn turn(&mut self) -> Result<(), Trouble> {
+        let Self { agent, link, .. } = *self;
+        let Some(identity) = link.identity.borrow().clone() else {
+            agent.board.mark(&Step::ENROLL, StepState::Running);
+            return enroll(agent, link, &mut self.session).await;
+        };
+        agent.store.remove(state::TOKEN)?;
+        agent.board.post(|posts| posts.name = Some(identity.name));
+        agent.board.mark(&Step::ENROLL, StepState::Done);
+        if self.expired || identity.renew_after <= Timestamp::now() {
+            match renew(agent, link, &mut self.session).await {
+                Ok(()) => self.expired = false,
+                Err(trouble) if self.expired => return Err(trouble),
+                // The certificate still serves, and the next turn tries again.
+                Err(_) => {}
+            }
+        }
+        let query = self.have.map(|tag| format!("?have={tag}")).unwrap_or_default();
+        let request = Request::get(format!("{}{query}", route::ASSIGNMENT));
+        let (had, asked) = (self.have, Instant::now());
+        let response = self.session.send(&request.within(LONG_POLL + Duration::from_secs(10))).await?;
+        if response.status != StatusCode::NO_CONTENT {
+            self.accept(response.json()?)?;
+        }
+        if had.is_none() {
+            link.restored.notify_waiters();
+        }
+        if self.have == had {
+            tokio::time::sleep_until(asked + SHORTEST_IDLE_POLL).await;
+        }
+        Ok(())
+    }
+
+    fn accept(&mut self, delivery: Delivery) -> anyhow::Result<()> {
+        let agent = self.agent;
+        let (offered, tag) = (delivery.generation, delivery.tag);
+        let Inbox { delivery: held, fresh, disowned } = agent.inbox.borrow().clone();
+        let complaint =
+            held.as_ref().map(|held| held.generation).filter(|held| *held > offered).map(|held| {
+                Reason::new(format!(
+                    "the coordinator offers generation {}.{}, but this node has {}.{} and keeps it",
+                    offered.epoch, offered.number, held.epoch, held.number
+                ))
+                .with_fix("check whether the coordinator runs on an old copy of its database")
+            });
+        if let Some(complaint) = &complaint {
+            agent.board.alert(complaint);
+        } else if !fresh || disowned || held.as_deref() != Some(&delivery) {
+            agent.board.hide_secrets_of(&delivery.assignment);
+            agent.store.save(state::ASSIGNMENT, &delivery)?;
+            agent.inbox.send_replace(Inbox {
+                delivery: Some(Rc::new(delivery)),
+                fresh: true,
+                disowned: false,
+            });
+        }
+        self.have = Some(tag);
+        agent.board.post(|posts| (posts.link, posts.wrong_clock) = (complaint, false));
+        Ok(())
+    }
+
+    /// Acts on trouble and tells of it. Returns the longest pause that suits it.
+    async fn take_in(&mut self, trouble: &Trouble) -> Duration {
+        let agent = self.agent;
+        self.have = None;
+        let wrong_clock = matches!(trouble, Trouble::Dates);
+        let mut reason = if wrong_clock { explain_dates(self.link).await } else { trouble.reason() };
+        match trouble.code() {
+            Some(RefusalCode::CertificateExpired) if !self.expired => {
+                self.expired = true;
+                return EAGER;
+            }
+            Some(RefusalCode::NodeRemoved) => match agent.remember(|record| record.removed = true) {
+                Ok(()) => agent.inbox.send_modify(|_| {}),
+                Err(error) => reason = Trouble::Other(error).reason(),
+            },
+            Some(RefusalCode::UnknownNode) => {
+                agent.inbox.send_if_modified(|inbox| !std::mem::replace(&mut inbox.disowned, true));
+            }
+            _ => {}
+        }
+        agent.board.alert(&reason);
+        agent.board.post(|posts| (posts.link, posts.wrong_clock) = (Some(reason), wrong_clock));
+        let needs_operator =
+            matches!(trouble.code(), Some(RefusalCode::TokenRefused | RefusalCode::UnknownNode));
+        if needs_operator { PATIENT } else { usual_cap(agent) }
+    }
+}
+
+/// A node that is up can afford to spare a coordinator that is coming back.
+pub fn usual_cap(agent: &Agent) -> Duration {
+    const SETTLED: Duration = Duration::from_secs(10);
+    let settled = agent.record().life.is_some_and(|life| life.joined && life.was_ready);
+    if settled { SETTLED } else { EAGER }
+}

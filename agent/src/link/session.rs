@@ -1,0 +1,125 @@
+//! One loop's connection to the coordinator, opened when it is needed.
+
+use anyhow::Result;
+use hyper::body::Incoming;
+use muster_common::pin::{Dates, client_config};
+use muster_common::timestamp::Timestamp;
+use muster_common::wire::{AGENT_SERVER_NAME, Clock, Reason, route};
+use rustls::ClientConfig;
+use rustls::pki_types::PrivateKeyDer;
+
+use super::Link;
+use super::trouble::Trouble;
+use crate::net::{Connection, Request, Response, parse_certificates};
+
+const BODY_LIMIT: std::time::Duration = std::time::Duration::from_secs(120);
+
+pub struct Session<'a> {
+    link: &'a Link,
+    dates: Dates,
+    /// With the certificate that it presented, which a renewal outdates.
+    open: Option<(Connection, Option<String>)>,
+}
+
+impl<'a> Session<'a> {
+    pub fn new(link: &'a Link) -> Self {
+        Self { link, dates: Dates::Checked, open: None }
+    }
+
+    /// Solely to learn the time and to report: no token goes out this way, and no order comes in.
+    pub fn ignoring_dates(link: &'a Link) -> Self {
+        Self { link, dates: Dates::Ignored, open: None }
+    }
+
+    pub async fn send(&mut self, request: &Request) -> Result<Response, Trouble> {
+        Ok(Response::read(self.begin(request).await?, BODY_LIMIT).await?)
+    }
+
+    /// Gets the start of a successful answer, from whichever URL gives one.
+    pub async fn begin(&mut self, request: &Request) -> Result<hyper::Response<Incoming>, Trouble> {
+        let response = self.exchange(request).await?;
+        if response.status().is_success() {
+            return Ok(response);
+        }
+        let refusal = Response::read(response, BODY_LIMIT).await?;
+        if refusal.status.is_server_error() {
+            self.open = None;
+            self.link.preferred.set(self.link.preferred.get() + 1);
+        }
+        Err(Trouble::of_answer(&refusal))
+    }
+
+    async fn exchange(&mut self, request: &Request) -> Result<hyper::Response<Incoming>, Trouble> {
+        let certificate = self.link.identity.borrow().as_ref().map(|identity| identity.certificate.clone());
+        // A kept connection may have been closed meanwhile, and every request is safe to repeat.
+        if let Some((mut connection, presented)) = self.open.take()
+            && presented == certificate
+            && let Ok(response) = connection.begin(request).await
+        {
+            self.open = Some((connection, presented));
+            return Ok(response);
+        }
+        let urls = &self.link.config.urls;
+        let first = self.link.preferred.get();
+        let mut troubles = Vec::new();
+        for index in (first..first + urls.len()).map(|turn| turn % urls.len()) {
+            let tls = self.tls(certificate.as_deref())?;
+            let attempt = async {
+                let mut connection = Connection::open(&urls[index].0, AGENT_SERVER_NAME, tls).await?;
+                anyhow::Ok((connection.begin(request).await?, connection))
+            };
+            match attempt.await {
+                Ok((response, connection)) => {
+                    self.link.preferred.set(index);
+                    self.open = Some((connection, certificate));
+                    return Ok(response);
+                }
+                Err(error) => troubles.push(Trouble::of_connecting(&urls[index], &error)),
+            }
+        }
+        Err(most_telling(troubles))
+    }
+
+    fn tls(&self, certificate: Option<&str>) -> Result<ClientConfig> {
+        let builder = client_config(self.link.config.ca_sha256, self.dates);
+        let Some(certificate) = certificate else { return Ok(builder.with_no_client_auth()) };
+        let key = PrivateKeyDer::Pkcs8(self.link.key.serialize_der().into());
+        Ok(builder.with_client_auth_cert(parse_certificates(certificate.as_bytes())?, key)?)
+    }
+}
+
+/// A server that answered says more than those that did not.
+fn most_telling(troubles: Vec<Trouble>) -> Trouble {
+    let mut silent = Vec::new();
+    let mut answered = None;
+    for trouble in troubles {
+        match trouble {
+            Trouble::Dates => return trouble,
+            Trouble::Unreachable(why) => silent.push(why),
+            other => answered = Some(other),
+        }
+    }
+    answered.unwrap_or_else(|| Trouble::Unreachable(silent.join("; ")))
+}
+
+/// Says how wrong this machine's clock is, after a certificate's dates did not fit it.
+pub async fn explain_dates(link: &Link) -> Reason {
+    let answer = Session::ignoring_dates(link).send(&Request::get(route::TIME)).await;
+    let Some(Clock { now }) = answer.ok().and_then(|answer| answer.json().ok()) else {
+        return Trouble::Dates.reason();
+    };
+    let ahead = Timestamp::now().millis() - now.millis();
+    // Coarse, so that the message stays the same from try to try.
+    let amount = match (ahead.abs() + 30_000) / 60_000 {
+        0 => {
+            return Reason::new("the coordinator's certificate is out of date")
+                .with_fix("restart the coordinator");
+        }
+        minutes @ ..180 => format!("{minutes} min"),
+        minutes @ ..4320 => format!("{} hours", (minutes + 30) / 60),
+        minutes => format!("{} days", (minutes + 720) / 1440),
+    };
+    let side = if ahead > 0 { "ahead of" } else { "behind" };
+    Reason::new(format!("this machine's clock is wrong: it is {amount} {side} the coordinator's"))
+        .with_fix("set the clock or turn on time synchronization; the agent then carries on")
+}

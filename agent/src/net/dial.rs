@@ -1,0 +1,103 @@
+//! From a name to an open TCP connection.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use hickory_resolver::Resolver;
+use hickory_resolver::config::LookupIpStrategy;
+use muster_common::endpoint::Endpoint;
+use nix::sys::socket::{setsockopt, sockopt};
+use tokio::net::TcpStream;
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+
+const CONNECT_LIMIT: Duration = Duration::from_secs(4);
+/// An address's head start on the next, so that a dead one costs little.
+const STAGGER: Duration = Duration::from_millis(250);
+
+pub async fn dial(endpoint: &Endpoint) -> Result<TcpStream> {
+    let mut attempts = JoinSet::new();
+    for (turn, ip) in (0..).zip(resolve(endpoint).await?) {
+        let address = SocketAddr::new(ip, endpoint.port.unwrap_or(443));
+        attempts.spawn(async move {
+            if turn > 0 {
+                sleep(STAGGER * turn).await;
+            }
+            (turn, timeout(CONNECT_LIMIT, TcpStream::connect(address)).await)
+        });
+    }
+    let mut failure = anyhow!("{} has no address", endpoint.host());
+    while let Some(attempt) = attempts.join_next().await {
+        match attempt? {
+            (_, Ok(Ok(stream))) => return tune(&stream).map(|()| stream),
+            (0, Ok(Err(error))) => failure = error.into(),
+            (0, Err(_)) => failure = anyhow!("no answer within {} s", CONNECT_LIMIT.as_secs()),
+            _ => {}
+        }
+    }
+    Err(failure)
+}
+
+/// A peer that vanished is noticed within 20 s, even during a long poll.
+fn tune(stream: &TcpStream) -> Result<()> {
+    stream.set_nodelay(true)?;
+    setsockopt(stream, sockopt::KeepAlive, &true)?;
+    setsockopt(stream, sockopt::TcpKeepIdle, &10)?;
+    setsockopt(stream, sockopt::TcpKeepInterval, &3)?;
+    setsockopt(stream, sockopt::TcpKeepCount, &3)?;
+    Ok(())
+}
+
+async fn resolve(endpoint: &Endpoint) -> Result<Vec<IpAddr>> {
+    if let Some(ip) = endpoint.ip() {
+        return Ok(vec![ip]);
+    }
+    if endpoint.is_loopback() {
+        return Ok(vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()]);
+    }
+    let host = endpoint.host();
+    // Both files are read at each try, because the network may have come up since the last.
+    let listed = in_hosts(&std::fs::read_to_string("/etc/hosts").unwrap_or_default(), host);
+    if !listed.is_empty() {
+        return Ok(listed);
+    }
+    let mut builder = Resolver::builder_tokio()
+        .map_err(|_| anyhow!("cannot resolve {host}: /etc/resolv.conf names no usable server"))?;
+    let options = builder.options_mut();
+    options.ip_strategy = LookupIpStrategy::Ipv4AndIpv6;
+    options.timeout = Duration::from_secs(2);
+    options.cache_size = 0;
+    // The resolver's own message differs from try to try, and would be told each time.
+    let found = builder.build().context("cannot set up the resolver")?.lookup_ip(host).await;
+    let found = found.map_err(|error| {
+        let why =
+            if error.is_no_records_found() { "there is no such name" } else { "no name server answers" };
+        anyhow!("cannot resolve {host}: {why}")
+    })?;
+    Ok(found.iter().collect())
+}
+
+fn in_hosts(hosts: &str, host: &str) -> Vec<IpAddr> {
+    let address = |line: &str| {
+        let mut words = line.split('#').next()?.split_whitespace();
+        let ip = words.next()?.parse().ok()?;
+        words.any(|name| name.eq_ignore_ascii_case(host)).then_some(ip)
+    };
+    hosts.lines().filter_map(address).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_the_hosts_file() {
+        let hosts =
+            "10.0.0.1 a Muster.lan\n#10.0.0.2 muster.lan\n10.0.0.3 b # muster.lan\nfd00::1\tmuster.lan";
+        assert_eq!(
+            in_hosts(hosts, "muster.lan"),
+            ["10.0.0.1", "fd00::1"].map(|ip| ip.parse::<IpAddr>().unwrap())
+        );
+    }
+}

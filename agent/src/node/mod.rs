@@ -1,0 +1,130 @@
+//! The loop that makes the machine what its assignment says.
+//!
+//! Each pass starts from the top and skips the steps that it has already done with the same input.
+//! A step that must wait ends the pass, so no wait can hide a new assignment.
+
+mod launch;
+mod order;
+mod prepare;
+mod retire;
+mod steps;
+
+use std::time::Duration;
+
+use muster_common::distro::Role;
+use muster_common::wire::{Assignment, NodeState, Order, Reason, Step};
+use order::{Action, decide};
+use steps::{Steps, Stopped, at};
+
+use crate::agent::{Agent, Inbox, announce};
+use crate::backoff::{Backoff, PATIENT};
+use crate::halt::Halt;
+use crate::kube::Subject;
+use crate::progress::Condition;
+
+pub async fn reconcile(agent: &Agent) {
+    let mut node = Node { agent, steps: Steps::new(agent) };
+    let mut downloaded = agent.downloaded.subscribe();
+    let mut backoff = Backoff::default();
+    loop {
+        let inbox = node.steps.begin_pass();
+        downloaded.mark_unchanged();
+        let stopped = node.pass(&inbox).await.err();
+        let downloading = stopped.as_ref().is_some_and(|stopped| stopped.step == Step::DOWNLOAD);
+        let pause = node.steps.end_pass(stopped, || backoff.next(PATIENT));
+        tokio::select! {
+            () = node.steps.news() => backoff.reset(),
+            _ = downloaded.changed(), if downloading => {}
+            () = tokio::time::sleep(pause.unwrap_or(Duration::MAX)) => {}
+        }
+    }
+}
+
+struct Node<'a> {
+    agent: &'a Agent,
+    steps: Steps<'a>,
+}
+
+impl Node<'_> {
+    async fn pass(&mut self, inbox: &Inbox) -> Result<(), Stopped> {
+        let agent = self.agent;
+        let record = agent.record();
+        if record.removed {
+            return self.leave().await;
+        }
+        let Some(delivery) = &inbox.delivery else { return Ok(()) };
+        let assignment = &delivery.assignment;
+        agent.board.post(|posts| {
+            (posts.generation, posts.name) = (delivery.generation, Some(assignment.name.clone()))
+        });
+        if record.life.as_ref().is_some_and(|life| life.ending) {
+            self.set_aside().await?;
+        }
+        self.check_sameness(assignment)?;
+        if agent.record().life.is_some_and(|life| life.launched.is_some()) {
+            announce(&agent.watched, Some(Subject::of(assignment)));
+        }
+        if inbox.disowned {
+            announce(&agent.wanted, None);
+            return Ok(());
+        }
+
+        // What keeps a cluster from being founded twice comes first, since preparing may be held up.
+        if assignment.role != Role::Worker && matches!(assignment.order, Order::Serve { .. }) {
+            agent.remember_of_life(|life| life.joined = true).map_err(at(Step::CONFIGURE))?;
+        }
+        let action = loop {
+            match decide(&assignment.order, assignment.role, &agent.record(), inbox.fresh) {
+                Action::SetAside => self.set_aside().await?,
+                Action::Acknowledge(grant) => {
+                    agent.remember(|record| record.stood_down = Some(grant)).map_err(at(Step::WAITING))?
+                }
+                action => break action,
+            }
+        };
+        if let Action::Refuse(reason) = &action {
+            agent.board.alert(reason);
+        }
+
+        let prepared = self.prepare(assignment).await;
+        if !matches!(prepared, Err(Stopped { halt: Halt::Superseded, .. })) {
+            agent.board.post(|posts| posts.standing.prepared = prepared.is_ok());
+        }
+        let prepared = prepared?;
+        match action {
+            Action::Hold(reason) => Err(at(Step::WAITING)(Halt::until_told(reason))),
+            Action::Refuse(reason) => Err(at(Step::WAITING)(Halt::Failed { reason, log: Vec::new() })),
+            Action::Launch(way) => self.launch(assignment, &prepared, way).await,
+            Action::SetAside | Action::Acknowledge(_) => unreachable!("the loop above acts on these"),
+        }
+    }
+
+    /// State that one cluster, distro or role left is never run as another's.
+    fn check_sameness(&self, assignment: &Assignment) -> Result<(), Stopped> {
+        let Some(life) = self.agent.record().life else { return Ok(()) };
+        if (&life.cluster, life.distro, life.role)
+            == (&assignment.cluster, assignment.distro, assignment.role)
+        {
+            return Ok(());
+        }
+        let cause = format!(
+            "this machine is a {} {} of cluster {}, and cannot become a {} {} of cluster {}",
+            life.distro, life.role, life.cluster, assignment.distro, assignment.role, assignment.cluster
+        );
+        Err(at(Step::PREFLIGHT)(Halt::failed(
+            cause,
+            "undo the change, or remove the node and enroll it again",
+        )))
+    }
+
+    async fn leave(&mut self) -> Result<(), Stopped> {
+        announce(&self.agent.wanted, None);
+        self.set_aside().await?;
+        let reason = Reason::new("this node was removed; its distro is stopped and any state is set aside")
+            .with_fix("run user-data again to enroll this machine as a new node");
+        self.agent
+            .board
+            .post(|posts| posts.health = Some(Condition::new(NodeState::Removing, retire::STEP, reason)));
+        Ok(())
+    }
+}

@@ -1,0 +1,201 @@
+//! Where every loop posts what it knows, and from which reports and the status are made.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+
+use muster_common::ids::{NodeName, TaskId};
+use muster_common::timestamp::Timestamp;
+use muster_common::wire::{
+    Assignment, Facts, Generation, NodeState, Reason, Report, Standing, Step, StepState, TaskOutcome,
+};
+use tokio::sync::watch;
+
+use super::Status;
+use super::console::Console;
+use super::mask::Mask;
+use super::timings::Timings;
+use crate::agent::announce;
+use crate::state::{self, Record, Store};
+use crate::system::Root;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Condition {
+    pub state: NodeState,
+    pub step: Step,
+    pub reason: Option<Reason>,
+    pub log: Vec<String>,
+}
+
+impl Condition {
+    pub fn new(state: NodeState, step: Step, reason: Reason) -> Self {
+        Self { state, step, reason: Some(reason), log: Vec::new() }
+    }
+}
+
+#[derive(Default)]
+pub struct Posts {
+    pub name: Option<NodeName>,
+    pub generation: Generation,
+    /// What the agent is doing or held up by. It is shown in place of `health`.
+    pub work: Option<Condition>,
+    /// How the distro is, once it has been started.
+    pub health: Option<Condition>,
+    /// What is wrong between the node and its coordinator.
+    pub link: Option<Reason>,
+    pub wrong_clock: bool,
+    pub standing: Standing,
+    pub tasks: BTreeMap<TaskId, TaskOutcome>,
+}
+
+impl Posts {
+    fn condition(&self) -> Condition {
+        let mut condition = self.work.clone().or(self.health.clone()).unwrap_or_else(|| {
+            let (state, step, cause) = match self.name {
+                None => (NodeState::Pending, Step::ENROLL, "enrolling with the coordinator"),
+                Some(_) => (NodeState::Preparing, Step::PREFLIGHT, "fetching the assignment"),
+            };
+            Condition::new(state, step, self.link.clone().unwrap_or(Reason::new(cause)))
+        });
+        // The coordinator hears of no other trouble with the link, and this one blocks every order.
+        if self.wrong_clock {
+            condition.reason.clone_from(&self.link);
+            if condition.state == NodeState::Preparing {
+                condition.state = NodeState::Waiting;
+            }
+        }
+        condition
+    }
+}
+
+struct Inner {
+    posts: Posts,
+    facts: Facts,
+    timings: Timings,
+    mask: Mask,
+    console: Console,
+    status: Option<Status>,
+}
+
+pub struct Board {
+    root: Root,
+    store: Store,
+    inner: RefCell<Inner>,
+    /// Changes only when there is news.
+    pub report: watch::Sender<Option<Report>>,
+}
+
+impl Board {
+    pub fn new(root: &Root, store: &Store, facts: Facts) -> Self {
+        let timings = Timings::resume(store.load(state::TIMINGS).ok().flatten().unwrap_or_default());
+        let inner = Inner {
+            posts: Posts::default(),
+            facts,
+            timings,
+            mask: Mask::default(),
+            console: Console::default(),
+            status: None,
+        };
+        Self {
+            root: root.clone(),
+            store: store.clone(),
+            inner: inner.into(),
+            report: watch::Sender::default(),
+        }
+    }
+
+    pub fn post(&self, change: impl FnOnce(&mut Posts)) {
+        change(&mut self.inner.borrow_mut().posts);
+        self.publish();
+    }
+
+    pub fn take_facts(&self, facts: Facts) {
+        self.inner.borrow_mut().facts = facts;
+        self.publish();
+    }
+
+    pub fn take_record(&self, record: &Record) {
+        if let Some(password) = &record.node_password {
+            self.inner.borrow_mut().mask.learn(password.expose());
+        }
+        self.post(|posts| {
+            posts.standing.grant = record.life.as_ref().and_then(|life| life.grant);
+            posts.standing.joined = record.joined();
+            posts.standing.stood_down = record.stood_down;
+        });
+    }
+
+    pub fn hide_secrets_of(&self, assignment: &Assignment) {
+        self.inner.borrow_mut().mask.learn_assignment(assignment);
+    }
+
+    pub fn mark(&self, step: &Step, state: StepState) {
+        let mut inner = self.inner.borrow_mut();
+        if inner.timings.mark(step, state) {
+            self.store.note(state::TIMINGS, &inner.timings.steps);
+            drop(inner);
+            self.publish();
+        }
+    }
+
+    /// Puts something that needs a person in the log and on the console.
+    pub fn alert(&self, reason: &Reason) {
+        let inner = &mut *self.inner.borrow_mut();
+        inner.console.say(&self.root, sentence(&masked(&inner.mask, reason)), true);
+    }
+
+    fn publish(&self) {
+        let Inner { posts, facts, timings, mask, console, status: last } = &mut *self.inner.borrow_mut();
+        let Condition { state, step, reason, log } = posts.condition();
+        let reason = reason.map(|reason| masked(mask, &reason));
+        let log: Vec<String> = log.iter().map(|line| mask.apply(line)).collect();
+        let unmoved = last.as_ref().filter(|last| last.state == state && last.step == step);
+        let status = Status {
+            name: posts.name.clone(),
+            state,
+            step: step.clone(),
+            reason: reason.as_ref().map(|reason| reason.cause.clone()),
+            fix: reason.as_ref().and_then(|reason| reason.fix.clone()),
+            since: unmoved.map_or_else(Timestamp::now, |last| last.since),
+            coordinator: posts.link.as_ref().map(|reason| masked(mask, reason)),
+            steps: timings.steps.clone(),
+            log: log.clone(),
+            agent_pid: std::process::id(),
+        };
+        if last.as_ref() != Some(&status) {
+            // Trouble with the link is told by an alert of its own.
+            if reason.is_none() || reason != status.coordinator {
+                let why = reason.as_ref().map(|reason| format!(": {}", sentence(reason))).unwrap_or_default();
+                let needs_person = matches!(state, NodeState::Failed | NodeState::Removing);
+                console.say(&self.root, format!("{state} ({step}){why}"), needs_person);
+            }
+            if let Err(error) = status.write(&self.root) {
+                console.say(&self.root, format!("cannot write the status: {error:#}"), false);
+            }
+            *last = Some(status);
+        }
+        let tasks = posts.tasks.iter().map(|(id, outcome)| match outcome {
+            TaskOutcome::Done => (id.clone(), TaskOutcome::Done),
+            TaskOutcome::Failed(why) => (id.clone(), TaskOutcome::Failed(mask.apply(why))),
+        });
+        let report = Report {
+            generation: posts.generation,
+            state,
+            step,
+            reason,
+            steps: timings.steps.clone(),
+            log,
+            facts: facts.clone(),
+            standing: posts.standing.clone(),
+            tasks: tasks.collect(),
+        };
+        announce(&self.report, Some(report));
+    }
+}
+
+fn masked(mask: &Mask, reason: &Reason) -> Reason {
+    Reason { cause: mask.apply(&reason.cause), fix: reason.fix.as_ref().map(|fix| mask.apply(fix)) }
+}
+
+fn sentence(reason: &Reason) -> String {
+    reason.fix.as_ref().map_or_else(|| reason.cause.clone(), |fix| format!("{}. To fix: {fix}", reason.cause))
+}

@@ -1,0 +1,10 @@
+//! What the node says of itself: to the coordinator, to `status`, to the log and to the console.
+
+mod board;
+mod console;
+mod mask;
+mod status;
+mod timings;
+
+pub use board::{Board, Condition};
+pub use status::Status;

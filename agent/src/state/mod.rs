@@ -1,0 +1,130 @@
+//! What the agent keeps across restarts, in a folder that only root can enter.
+
+mod record;
+
+use std::fs::{File, TryLockError};
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use muster_common::digest::Sha256;
+use muster_common::endpoint::CoordinatorUrl;
+pub use record::{Installed, Life, Record};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::system::{Root, fs};
+
+const FOLDER: &str = "/var/lib/muster";
+/// Raised when an older agent would misread a document.
+const FORMAT: u32 = 1;
+
+pub const CONFIG: &str = "config.json";
+pub const TOKEN: &str = "token";
+pub const KEY: &str = "node.key";
+pub const IDENTITY: &str = "identity.json";
+pub const ASSIGNMENT: &str = "assignment.json";
+pub const RECORD: &str = "record.json";
+pub const TIMINGS: &str = "timings.json";
+pub const FORMATTING: &str = "formatting.json";
+
+/// Which coordinator this machine belongs to.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Config {
+    pub urls: Vec<CoordinatorUrl>,
+    pub ca_sha256: Sha256,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Document<T> {
+    format: u32,
+    content: T,
+}
+
+#[derive(Debug, Clone)]
+pub struct Store(PathBuf);
+
+impl Store {
+    pub fn open(root: &Root) -> Result<Self> {
+        let folder = root.at(FOLDER);
+        fs::create_folder(&folder, 0o700)?;
+        std::fs::set_permissions(&folder, PermissionsExt::from_mode(0o700))
+            .with_context(|| format!("cannot make {FOLDER} private"))?;
+        Ok(Self(folder))
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.join(name)
+    }
+
+    /// Keeps other agents out for as long as the file is open.
+    pub fn lock(&self) -> Result<File> {
+        let path = self.path("lock");
+        let file = File::create(&path).with_context(|| format!("cannot open {}", path.display()))?;
+        match file.try_lock() {
+            Ok(()) => Ok(file),
+            Err(TryLockError::WouldBlock) => bail!("another muster-agent is running on this machine"),
+            Err(TryLockError::Error(error)) => {
+                Err(error).with_context(|| format!("cannot lock {}", path.display()))
+            }
+        }
+    }
+
+    pub fn load<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
+        let path = self.path(name);
+        let Some(bytes) = fs::read(&path)? else { return Ok(None) };
+        // The parser's own message may quote a secret.
+        let damaged =
+            |error: serde_json::Error| anyhow!("{} is damaged at byte {}", path.display(), error.column());
+        let Document::<serde::de::IgnoredAny> { format, .. } =
+            serde_json::from_slice(&bytes).map_err(damaged)?;
+        ensure!(format <= FORMAT, "{} was written by a newer agent (format {format})", path.display());
+        Ok(Some(serde_json::from_slice::<Document<T>>(&bytes).map_err(damaged)?.content))
+    }
+
+    /// Returns once the document is on disk.
+    pub fn save<T: Serialize>(&self, name: &str, content: &T) -> Result<()> {
+        fs::ensure(&self.path(name), &serde_json::to_vec(&Document { format: FORMAT, content })?, 0o600)
+            .map(drop)
+    }
+
+    /// Saves what is not worth a wait for the disk, or a failure.
+    pub fn note<T: Serialize>(&self, name: &str, content: &T) {
+        if let Ok(bytes) = serde_json::to_vec(&Document { format: FORMAT, content }) {
+            let _ = fs::publish(&self.path(name), &bytes);
+        }
+    }
+
+    pub fn remove(&self, name: &str) -> Result<()> {
+        fs::remove(&self.path(name))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::Machine;
+
+    #[test]
+    fn an_unreadable_document_is_an_error_that_quotes_nothing() {
+        let machine = Machine::bare();
+        let store = Store::open(&machine.root).unwrap();
+        for (text, ending) in [
+            (r#"{"format":2,"content":0}"#, "record.json was written by a newer agent (format 2)"),
+            (r#"{"format":1,"content":"hunter2"}"#, "record.json is damaged at byte 31"),
+        ] {
+            machine.write("/var/lib/muster/record.json", text);
+            let error = store.load::<Record>(RECORD).unwrap_err().to_string();
+            assert!(error.ends_with(ending), "{error}");
+        }
+    }
+
+    #[test]
+    fn only_one_agent_holds_the_lock() {
+        let machine = Machine::bare();
+        let store = Store::open(&machine.root).unwrap();
+        let _first = store.lock().unwrap();
+        assert_eq!(store.lock().unwrap_err().to_string(), "another muster-agent is running on this machine");
+    }
+}

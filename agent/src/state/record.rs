@@ -1,0 +1,80 @@
+//! What the agent has done to this machine. Each fact is stored before the deed that rests on it.
+
+use std::collections::BTreeSet;
+
+use muster_common::digest::Sha256;
+use muster_common::distro::{Distro, Role};
+use muster_common::endpoint::Endpoint;
+use muster_common::ids::{ClusterId, GrantId};
+use muster_common::secret::Secret;
+use muster_common::wire::Assignment;
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Record {
+    /// Distros whose data folder was found unused; `files` and `run` may have filled it since.
+    pub claimed: BTreeSet<Distro>,
+    /// Distros whose binary and services are muster's.
+    pub owned: BTreeSet<Distro>,
+    pub installed: Option<Installed>,
+    pub life: Option<Life>,
+    pub stood_down: Option<GrantId>,
+    /// The coordinator has removed this node. The removal is complete once `life` is gone.
+    pub removed: bool,
+    /// k3s ties a node's name to this for as long as its Node exists.
+    pub node_password: Option<Secret>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Installed {
+    pub sha256: Sha256,
+    pub path: String,
+}
+
+/// The distro's state on this machine, from its first file until it is set aside.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Life {
+    pub cluster: ClusterId,
+    pub distro: Distro,
+    pub role: Role,
+    /// What it was founded under; absent if it set out to join.
+    pub grant: Option<GrantId>,
+    /// What its config joins through.
+    pub server: Option<Endpoint>,
+    /// Names the settings and binary that the distro was last started with.
+    pub launched: Option<Sha256>,
+    pub joined: bool,
+    pub was_ready: bool,
+    /// Setting aside has begun, so the state is no longer whole and must not be started.
+    pub ending: bool,
+}
+
+impl Life {
+    pub fn begin(assignment: &Assignment, grant: Option<GrantId>) -> Self {
+        Self {
+            cluster: assignment.cluster.clone(),
+            distro: assignment.distro,
+            role: assignment.role,
+            grant,
+            server: None,
+            launched: None,
+            joined: false,
+            was_ready: false,
+            ending: false,
+        }
+    }
+}
+
+impl Record {
+    pub fn joined(&self) -> bool {
+        self.life.as_ref().is_some_and(|life| life.joined && !life.ending)
+    }
+
+    /// What stays true of the machine when it enrolls as a new node.
+    pub fn for_new_node(self) -> Self {
+        Self { owned: self.owned, claimed: self.claimed, installed: self.installed, ..Self::default() }
+    }
+}

@@ -1,0 +1,140 @@
+//! Running other programs.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::process::{ExitStatus, Stdio};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use nix::sys::memfd::{MFdFlags, memfd_create};
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
+
+use super::{Root, programs};
+
+/// Above the 90 s that an init system gives a service to stop.
+const USUAL_LIMIT: Duration = Duration::from_secs(150);
+const KEPT_BYTES: u64 = 64 * 1024;
+const KEPT_LINES: usize = 12;
+
+#[derive(Debug, thiserror::Error)]
+#[error("`{command}` failed ({status})")]
+pub struct CommandFailed {
+    command: String,
+    status: ExitStatus,
+    pub log: Vec<String>,
+}
+
+pub struct Output {
+    pub status: ExitStatus,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+/// A program with a clean environment and no input. No argument may be a secret.
+pub struct Command {
+    process: tokio::process::Command,
+    shown: String,
+    limit: Duration,
+    log: Option<File>,
+}
+
+impl Command {
+    pub fn new(program: &Path) -> Self {
+        let mut process = tokio::process::Command::new(program);
+        process.env_clear().env("PATH", programs::SEARCH_PATH).env("HOME", "/root");
+        process.current_dir("/").stdin(Stdio::null()).process_group(0);
+        let shown = program.file_name().unwrap_or_default().display().to_string();
+        Self { process, shown, limit: USUAL_LIMIT, log: None }
+    }
+
+    pub fn find(root: &Root, name: &str) -> Result<Self> {
+        let program = programs::find(root, name).with_context(|| format!("`{name}` is not installed"))?;
+        Ok(Self::new(&program))
+    }
+
+    pub fn arg(mut self, argument: impl AsRef<OsStr>) -> Self {
+        self.shown += &format!(" {}", argument.as_ref().display());
+        self.process.arg(argument);
+        self
+    }
+
+    pub fn args(self, arguments: impl IntoIterator<Item: AsRef<OsStr>>) -> Self {
+        arguments.into_iter().fold(self, Self::arg)
+    }
+
+    pub fn envs<'a>(mut self, variables: impl IntoIterator<Item = (&'a String, &'a String)>) -> Self {
+        self.process.envs(variables);
+        self
+    }
+
+    pub fn without_time_limit(self) -> Self {
+        Self { limit: Duration::MAX, ..self }
+    }
+
+    pub fn logging_to(self, log: File) -> Self {
+        Self { log: Some(log), ..self }
+    }
+
+    /// What the program printed, if it succeeded.
+    pub async fn run(self) -> Result<String> {
+        let command = self.shown.clone();
+        let Output { status, stdout, stderr } = self.output().await?;
+        if status.success() {
+            return Ok(stdout);
+        }
+        Err(CommandFailed { command, status, log: last_lines(&format!("{stdout}\n{stderr}")) }.into())
+    }
+
+    pub async fn output(mut self) -> Result<Output> {
+        // Files and not pipes: a daemon that the program leaves behind would hold a pipe open for ever.
+        let in_memory = || memfd_create("output", MFdFlags::MFD_CLOEXEC).map(File::from);
+        let merged = self.log.is_some();
+        let (stdout, stderr) = match self.log {
+            Some(log) => (log.try_clone()?, log),
+            None => (in_memory()?, in_memory()?),
+        };
+        self.process.stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
+        let mut child = self.process.spawn().with_context(|| format!("cannot run `{}`", self.shown))?;
+        let mut unfinished = Unfinished(child.id());
+        let status = tokio::time::timeout(self.limit, child.wait())
+            .await
+            .map_err(|_| anyhow!("`{}` did not end within {} s", self.shown, self.limit.as_secs()))??;
+        unfinished.0 = None;
+        Ok(Output {
+            status,
+            stdout: tail(&stdout),
+            stderr: if merged { String::new() } else { tail(&stderr) },
+        })
+    }
+}
+
+/// Ends an abandoned command's process group, so that the next try does not run beside it.
+struct Unfinished(Option<u32>);
+
+impl Drop for Unfinished {
+    fn drop(&mut self) {
+        if let Some(leader) = self.0 {
+            let _ = killpg(Pid::from_raw(leader.cast_signed()), Signal::SIGKILL);
+        }
+    }
+}
+
+/// The end of a file, from the start of a line: part of a secret could not be masked.
+pub fn tail(file: &File) -> String {
+    let length = file.metadata().map_or(0, |metadata| metadata.len());
+    let start = length.saturating_sub(KEPT_BYTES);
+    let mut bytes = vec![0; (length - start) as usize];
+    if file.read_exact_at(&mut bytes, start).is_err() {
+        return String::new();
+    }
+    let text = String::from_utf8_lossy(&bytes);
+    if start == 0 { &text } else { text.split_once('\n').map_or("", |(_, rest)| rest) }.to_owned()
+}
+
+pub fn last_lines(text: &str) -> Vec<String> {
+    let lines: Vec<&str> = text.lines().filter(|line| !line.trim().is_empty()).collect();
+    lines[lines.len().saturating_sub(KEPT_LINES)..].iter().map(|line| (*line).to_owned()).collect()
+}

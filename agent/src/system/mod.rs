@@ -1,0 +1,15 @@
+//! The machine: its files, programs, accounts, mounts, processes and addresses.
+
+pub(crate) mod accounts;
+pub(crate) mod facts;
+pub(crate) mod fs;
+pub(crate) mod mounts;
+pub(crate) mod network;
+pub(crate) mod processes;
+pub(crate) mod programs;
+
+mod command;
+mod root;
+
+pub(crate) use command::{Command, CommandFailed, last_lines, tail};
+pub use root::Root;

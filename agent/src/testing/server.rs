@@ -1,0 +1,175 @@
+//! A TLS server on loopback that plays the coordinator, and Kubernetes on all other paths.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use http_body_util::{BodyExt, Full};
+use hyper::body::{Bytes, Incoming};
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use muster_common::digest::Sha256;
+use muster_common::pin::crypto_provider;
+use muster_common::timestamp::Timestamp;
+use muster_common::wire::{
+    AGENT_SERVER_NAME, Assignment, Delivery, Generation, Refusal, RefusalCode, Report, route,
+};
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, date_time_ymd};
+use rustls::pki_types::PrivateKeyDer;
+use rustls::server::WebPkiClientVerifier;
+use rustls::{RootCertStore, ServerConfig};
+use serde_json::{Value, json};
+use tokio::net::TcpListener;
+use tokio::sync::watch;
+use tokio_rustls::TlsAcceptor;
+
+use crate::system::Root;
+
+#[derive(Default)]
+pub struct World {
+    pub delivery: Option<Delivery>,
+    /// Given on every route of the coordinator; a renewal clears `CertificateExpired`.
+    pub refusal: Option<RefusalCode>,
+    pub artifact: String,
+    /// Kubernetes' answers by `METHOD path`; all else is 404.
+    pub kubernetes: BTreeMap<String, Value>,
+    /// `METHOD path`, with the range or body after it where Kubernetes or a download got one.
+    pub requests: Vec<String>,
+    pub report: Option<Report>,
+}
+
+pub struct Server {
+    pub port: u16,
+    pub world: watch::Sender<World>,
+    ca: CertifiedIssuer<'static, KeyPair>,
+    /// The mock certifies the key that it finds there, so an agent that has not stored it fails.
+    node: Root,
+}
+
+impl Server {
+    /// Its certificate is valid from the start of `year`.
+    pub async fn start(node: &Root, year: i32) -> Arc<Self> {
+        let mut params = CertificateParams::default();
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        params.distinguished_name.push(DnType::CommonName, "test CA");
+        let ca = CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap();
+        let key = KeyPair::generate().unwrap();
+        let mut params = CertificateParams::new([AGENT_SERVER_NAME, "127.0.0.1"].map(String::from)).unwrap();
+        params.not_before = date_time_ymd(year, 1, 1);
+        let chain = vec![params.signed_by(&key, &ca).unwrap().der().clone(), ca.der().clone()];
+        let mut roots = RootCertStore::empty();
+        roots.add(ca.der().clone()).unwrap();
+        let clients = WebPkiClientVerifier::builder_with_provider(roots.into(), crypto_provider());
+        let tls = ServerConfig::builder_with_provider(crypto_provider())
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_client_cert_verifier(clients.allow_unauthenticated().build().unwrap())
+            .with_single_cert(chain, PrivateKeyDer::Pkcs8(key.serialize_der().into()))
+            .unwrap();
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let port = listener.local_addr().unwrap().port();
+        let server = Arc::new(Self { port, world: watch::Sender::default(), ca, node: node.clone() });
+        tokio::spawn(server.clone().accept(listener, Arc::new(tls).into()));
+        server
+    }
+
+    pub fn fingerprint(&self) -> Sha256 {
+        Sha256::of(self.ca.der())
+    }
+
+    pub fn ca_pem(&self) -> String {
+        self.ca.pem()
+    }
+
+    pub fn certify(&self, key: &KeyPair) -> String {
+        CertificateParams::default().signed_by(key, &self.ca).unwrap().pem()
+    }
+
+    pub fn deliver(&self, number: u64, assignment: &Assignment) {
+        let tag = Sha256::of(serde_json::to_vec(assignment).unwrap());
+        let delivery =
+            Delivery { generation: Generation { epoch: 1, number }, tag, assignment: assignment.clone() };
+        self.world.send_modify(|world| world.delivery = Some(delivery));
+    }
+
+    pub fn requests(&self, part: &str) -> Vec<String> {
+        self.world.borrow().requests.iter().filter(|request| request.contains(part)).cloned().collect()
+    }
+
+    async fn accept(self: Arc<Self>, listener: TcpListener, acceptor: TlsAcceptor) {
+        while let Ok((stream, _)) = listener.accept().await {
+            let (server, acceptor) = (self.clone(), acceptor.clone());
+            tokio::spawn(async move {
+                let Ok(stream) = acceptor.accept(stream).await else { return };
+                let session = stream.get_ref().1;
+                let known =
+                    session.peer_certificates().is_some() && session.server_name() == Some(AGENT_SERVER_NAME);
+                let service = service_fn(|request| async {
+                    let (status, body) = server.answer(request, known).await;
+                    Ok::<_, Infallible>(
+                        hyper::Response::builder().status(status).body(Full::new(Bytes::from(body))).unwrap(),
+                    )
+                });
+                let _ = hyper::server::conn::http1::Builder::new()
+                    .serve_connection(TokioIo::new(stream), service)
+                    .await;
+            });
+        }
+    }
+
+    async fn answer(&self, request: hyper::Request<Incoming>, known: bool) -> (u16, String) {
+        let (head, body) = request.into_parts();
+        let body = String::from_utf8(body.collect().await.unwrap().to_bytes().into()).unwrap();
+        let (path, line) = (head.uri.path(), format!("{} {}", head.method, head.uri.path()));
+        let range = head.headers.get("range").map_or("", |range| range.to_str().unwrap());
+        let coordinator = path.starts_with("/agent/");
+        let noted = format!("{line} {}", if coordinator { range } else { &body });
+        self.world.send_modify(|world| world.requests.push(noted.trim().to_owned()));
+        if !coordinator {
+            return self
+                .world
+                .borrow()
+                .kubernetes
+                .get(&line)
+                .map_or((404, String::new()), |found| (200, found.to_string()));
+        }
+        if path == route::RENEW {
+            self.world.send_modify(|world| {
+                _ = world.refusal.take_if(|code| *code == RefusalCode::CertificateExpired)
+            });
+        }
+        if path == route::ASSIGNMENT {
+            let is_news = |delivery: &Delivery| head.uri.query() != Some(&format!("have={}", delivery.tag));
+            let mut changes = self.world.subscribe();
+            let _ = changes
+                .wait_for(|world| world.refusal.is_some() || world.delivery.as_ref().is_some_and(is_news))
+                .await;
+        }
+        if let Some(code) = self.world.borrow().refusal {
+            return (403, json!(Refusal::new(code, "so it is")).to_string());
+        }
+        match path {
+            route::TIME => (
+                200,
+                json!({"now": Timestamp::now() + std::time::Duration::from_secs(400 * 86400)}).to_string(),
+            ),
+            route::ENROLL | route::RENEW => (200, self.identity().to_string()),
+            _ if !known => (401, String::new()),
+            route::ASSIGNMENT => (200, json!(self.world.borrow().delivery).to_string()),
+            route::REPORT => {
+                self.world.send_modify(|world| world.report = Some(serde_json::from_str(&body).unwrap()));
+                (204, String::new())
+            }
+            _ => {
+                let from = range.trim_start_matches("bytes=").trim_end_matches('-').parse().unwrap_or(0);
+                (if from > 0 { 206 } else { 200 }, self.world.borrow().artifact[from..].to_owned())
+            }
+        }
+    }
+
+    fn identity(&self) -> Value {
+        let key = KeyPair::from_pem(&self.node.text("/var/lib/muster/node.key")).unwrap();
+        let certificate = self.certify(&key);
+        json!({"id": "node00000001", "name": "one", "cluster": "c", "pool": "p", "certificate": certificate, "renewAfter": "4000-01-01T00:00:00Z"})
+    }
+}
