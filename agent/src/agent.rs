@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use anyhow::{Context, Result};
-use muster_common::wire::{Artifact, Delivery};
+use muster_common::wire::{Artifact, Delivery, Identity};
 use tokio::sync::watch;
 
 use crate::link::Link;
@@ -65,7 +65,8 @@ impl Agent {
     fn load(root: Root, store: Store) -> Result<Self> {
         let record: Record = store.load(state::RECORD)?.unwrap_or_default();
         let delivery: Option<Delivery> = store.load(state::ASSIGNMENT)?;
-        let board = Board::new(&root, &store, facts::gather(&root)?);
+        let name = store.load::<Identity>(state::IDENTITY)?.map(|identity| identity.name);
+        let board = Board::new(&root, &store, facts::gather(&root)?, name);
         board.take_record(&record);
         if let Some(delivery) = &delivery {
             board.hide_secrets_of(&delivery.assignment);

@@ -53,7 +53,7 @@ impl Receiver<'_> {
             return enroll(agent, link, &mut self.session).await;
         };
         agent.store.remove(state::TOKEN)?;
-        agent.board.post(|posts| posts.name = Some(identity.name));
+        agent.board.post(|posts| posts.name = posts.name.take().or(Some(identity.name)));
         agent.board.mark(&Step::ENROLL, StepState::Done);
         if self.expired || identity.renew_after <= Timestamp::now() {
             match renew(agent, link, &mut self.session).await {

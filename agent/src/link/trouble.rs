@@ -66,6 +66,7 @@ impl Trouble {
             Self::Refused { refusal, .. } => Reason::new(match refusal.code {
                 RefusalCode::TokenRefused => format!("the coordinator refused the token: {refusal}"),
                 RefusalCode::NotAdmittedYet => format!("not admitted yet: {refusal}"),
+                RefusalCode::NodeRemoved => format!("the coordinator has removed this node: {refusal}"),
                 RefusalCode::UnknownNode => {
                     format!("the coordinator does not know this node, which is left as it is: {refusal}")
                 }

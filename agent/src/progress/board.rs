@@ -85,10 +85,10 @@ pub struct Board {
 }
 
 impl Board {
-    pub fn new(root: &Root, store: &Store, facts: Facts) -> Self {
+    pub fn new(root: &Root, store: &Store, facts: Facts, name: Option<NodeName>) -> Self {
         let timings = Timings::resume(store.load(state::TIMINGS).ok().flatten().unwrap_or_default());
         let inner = Inner {
-            posts: Posts::default(),
+            posts: Posts { name, ..Posts::default() },
             facts,
             timings,
             mask: Mask::default(),
@@ -140,7 +140,7 @@ impl Board {
     /// Puts something that needs a person in the log and on the console.
     pub fn alert(&self, reason: &Reason) {
         let inner = &mut *self.inner.borrow_mut();
-        inner.console.say(&self.root, sentence(&masked(&inner.mask, reason)), true);
+        inner.console.alert(&self.root, sentence(&masked(&inner.mask, reason)));
     }
 
     fn publish(&self) {
@@ -162,14 +162,16 @@ impl Board {
             agent_pid: std::process::id(),
         };
         if last.as_ref() != Some(&status) {
-            // Trouble with the link is told by an alert of its own.
-            if reason.is_none() || reason != status.coordinator {
-                let why = reason.as_ref().map(|reason| format!(": {}", sentence(reason))).unwrap_or_default();
-                let needs_person = matches!(state, NodeState::Failed | NodeState::Removing);
-                console.say(&self.root, format!("{state} ({step}){why}"), needs_person);
+            let why = reason.as_ref().map(sentence);
+            let line =
+                format!("{state} ({step}){}", why.as_ref().map(|why| format!(": {why}")).unwrap_or_default());
+            match state {
+                _ if why.is_some_and(|why| console.has_told(&why)) => {}
+                NodeState::Failed | NodeState::Removing => console.alert(&self.root, line),
+                _ => console.log(line),
             }
             if let Err(error) = status.write(&self.root) {
-                console.say(&self.root, format!("cannot write the status: {error:#}"), false);
+                console.alert(&self.root, format!("cannot write the status: {error:#}"));
             }
             *last = Some(status);
         }

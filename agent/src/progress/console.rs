@@ -11,27 +11,44 @@ use crate::system::Root;
 
 const REMEMBERED: usize = 64;
 
-/// Says each distinct message once.
 #[derive(Default)]
 pub struct Console {
-    said: VecDeque<String>,
+    alerts: VecDeque<String>,
+    last_line: String,
 }
 
 impl Console {
-    pub fn say(&mut self, root: &Root, message: String, needs_person: bool) {
-        if self.said.contains(&message) {
+    /// Writes to the log and to the machine's console, once for each distinct message.
+    pub fn alert(&mut self, root: &Root, message: String) {
+        if self.has_told(&message) {
             return;
         }
-        let _ = writeln!(std::io::stderr(), "{message}");
         // A stalled serial line must not stall the agent, nor become its terminal.
         let flags = (OFlag::O_NONBLOCK | OFlag::O_NOCTTY).bits();
-        if needs_person
-            && let Ok(mut console) =
-                OpenOptions::new().append(true).custom_flags(flags).open(root.at("/dev/console"))
+        if let Ok(mut console) =
+            OpenOptions::new().append(true).custom_flags(flags).open(root.at("/dev/console"))
         {
             let _ = console.write_all(format!("muster-agent: {message}\n").as_bytes());
         }
-        self.said.push_front(message);
-        self.said.truncate(REMEMBERED);
+        self.log(message.clone());
+        self.alerts.push_front(message);
+        self.alerts.truncate(REMEMBERED);
+    }
+
+    pub fn has_told(&self, message: &String) -> bool {
+        self.alerts.contains(message)
+    }
+
+    pub fn log(&mut self, line: String) {
+        if line == self.last_line {
+            return;
+        }
+        if cfg!(test) {
+            eprintln!("{line}");
+        } else {
+            // `eprintln!` would end the agent when the log's disk is full.
+            let _ = std::io::stderr().write_all(format!("{line}\n").as_bytes());
+        }
+        self.last_line = line;
     }
 }

@@ -6,9 +6,11 @@ use anyhow::{Context, Result};
 use muster_common::ids::NodeName;
 use muster_common::timestamp::Timestamp;
 use muster_common::wire::{NodeState, Reason, Step, StepTiming};
+use nix::errno::Errno;
+use nix::sys::signal::kill;
+use nix::unistd::Pid;
 use serde::{Deserialize, Serialize};
 
-use crate::system::processes::Process;
 use crate::system::{Root, fs};
 
 /// Below `/run`, so that no status outlives the boot that it describes.
@@ -36,7 +38,7 @@ impl Status {
             .context("no agent has run since this machine booted; `muster-agent install` sets one up")?;
         let mut status: Self =
             serde_json::from_slice(&bytes).with_context(|| format!("cannot read {FILE}"))?;
-        if Process::find(root, status.agent_pid).is_none() {
+        if kill(Pid::from_raw(status.agent_pid.cast_signed()), None) == Err(Errno::ESRCH) {
             status.reason = Some(format!("the agent is not running; the node was last {}", status.state));
             status.fix = Some("start the service muster-agent".to_owned());
             status.state = NodeState::Offline;
