@@ -49,7 +49,7 @@ const BARRED: &[(&str, Barred)] = &[
     ("server", Managed("use `endpoint` for a load balancer")),
     ("cluster-init cluster-reset cluster-reset-restore-path", Managed("it decides who founds the cluster")),
     ("node-name with-node-id", Managed("use `nodeName` or `muster user-data --name`")),
-    ("node-ip", Managed("use `nodeIP`")),
+    ("node-ip advertise-address", Managed("use `nodeIP`")),
     ("node-external-ip", Managed("use `externalIP`")),
     ("node-label", Managed("use `labels`")),
     ("node-taint", Managed("use `taints`")),
@@ -62,6 +62,14 @@ const BARRED: &[(&str, Barred)] = &[
         NotYet("an external datastore"),
     ),
     ("rootless", NotYet("rootless k3s")),
+];
+
+const ONLY_IN_CONFIG: &[(&str, Barred)] = &[
+    (API_PORT, Managed("set it under `config`")),
+    (
+        "etcd-s3-access-key etcd-s3-secret-key etcd-s3-session-token vpn-auth",
+        Managed("set it under `config`, since every user of a node can read a command line"),
+    ),
 ];
 
 /// A joining server exits if these differ from the cluster's, or the cluster misbehaves.
@@ -96,8 +104,7 @@ pub(super) fn normalize(site: &Site<'_>, path: &Path, config: &mut Config) {
 
 /// Says whether the flag may be passed on.
 pub(super) fn check_flag(site: &Site<'_>, path: &Path, name: &str, value: &str) -> bool {
-    !site.bars(path, &[(API_PORT, Managed("set it under `config`"))], name)
-        && check_value(site, path, name, &[value])
+    !site.bars(path, ONLY_IN_CONFIG, name) && check_value(site, path, name, &[value])
 }
 
 fn check_value(site: &Site<'_>, path: &Path, name: &str, items: &[&str]) -> bool {
