@@ -1,0 +1,66 @@
+//! Works out who is asking.
+
+use axum::extract::{FromRequestParts, Request, State};
+use axum::http::header;
+use axum::http::request::Parts;
+use axum::middleware::Next;
+use axum::response::Response;
+use muster_common::digest::Sha256;
+use muster_common::wire::RefusalCode;
+
+use super::{Peer, Shared};
+use crate::error::{Error, Result};
+use crate::store::Node;
+
+/// The name of whoever holds the request's bearer token.
+#[derive(Clone)]
+pub struct Operator(pub String);
+
+/// Guards all operator routes at once, so that a new one cannot be left open.
+pub async fn require_operator(
+    State(coordinator): State<Shared>,
+    mut request: Request,
+    next: Next,
+) -> Result<Response> {
+    let refused = |message| Error::refused(RefusalCode::Unauthorized, message);
+    let authorization =
+        request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+    let token = authorization.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+    let digest =
+        Sha256::of(token.ok_or_else(|| refused("this route needs `Authorization: Bearer TOKEN`"))?.1.trim());
+    let name = coordinator.store().read().await?.operator_with_token(digest).await?;
+    let name = name.ok_or_else(|| {
+        refused("the token is wrong; the admin's is in admin.token in the coordinator's data folder")
+    })?;
+    request.extensions_mut().insert(Operator(name));
+    Ok(next.run(request).await)
+}
+
+/// An admitted node with a current certificate.
+pub struct Member(pub Node);
+
+/// An admitted node, whose certificate may have expired.
+pub struct Renewer(pub Node);
+
+fn client_key(parts: &Parts) -> Result<Sha256> {
+    let key = parts.extensions.get::<Peer>().and_then(|peer| peer.key);
+    key.ok_or_else(|| {
+        Error::refused(RefusalCode::Unauthorized, "this route needs a node's client certificate")
+    })
+}
+
+impl FromRequestParts<Shared> for Member {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, coordinator: &Shared) -> Result<Self> {
+        coordinator.current_node_with_key(client_key(parts)?).await.map(Self)
+    }
+}
+
+impl FromRequestParts<Shared> for Renewer {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, coordinator: &Shared) -> Result<Self> {
+        coordinator.node_with_key(client_key(parts)?).await.map(Self)
+    }
+}

@@ -1,0 +1,110 @@
+//! The routes: operators' under `/api/v1`, agents' under `/agent/v1`, and a few that anyone may use.
+
+mod agents;
+mod callers;
+mod operators;
+mod public;
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use axum::body::Body;
+use axum::extract::Request;
+use axum::http::{Method, StatusCode, header};
+use axum::middleware::{self, Next};
+use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json, Router};
+use muster_common::digest::Sha256;
+use muster_common::text::printable;
+use muster_common::wire::{Refusal, RefusalCode};
+pub use operators::{Kubeconfig, KubeconfigRequest, StoredArtifact, openapi};
+
+use crate::error::Error;
+use crate::fleet::Coordinator;
+
+type Shared = Arc<Coordinator>;
+
+/// Who is at the other end of a connection.
+#[derive(Debug, Clone, Copy)]
+pub struct Peer {
+    pub address: IpAddr,
+    pub encrypted: bool,
+    /// The key of a client certificate that chains to our CA, whatever its dates.
+    pub key: Option<Sha256>,
+}
+
+pub fn router(coordinator: Shared) -> Router {
+    let private = agents::routes()
+        .merge(operators::routes(coordinator.clone()))
+        .layer(middleware::from_fn(require_tls));
+    (public::routes().merge(private))
+        .fallback(async || Error::not_found("there is no such route; /api/v1/openapi.json lists them"))
+        .layer(middleware::from_fn(finish_changes))
+        .layer(middleware::map_response(as_refusal))
+        .with_state(coordinator)
+}
+
+async fn require_tls(Extension(peer): Extension<Peer>, request: Request, next: Next) -> Response {
+    if peer.encrypted {
+        next.run(request).await
+    } else {
+        Error::bad_request("this route needs https").into_response()
+    }
+}
+
+/// A caller that hangs up must not stop a change between its commit and its wake-ups.
+async fn finish_changes(request: Request, next: Next) -> Response {
+    if request.method() == Method::GET {
+        return next.run(request).await;
+    }
+    tokio::spawn(next.run(request))
+        .await
+        .unwrap_or_else(|panic| Error::Internal(panic.into()).into_response())
+}
+
+/// Gives axum's own rejections, which are plain text, the form of every other failure.
+async fn as_refusal(response: Response) -> Response {
+    let json = response.headers().get(header::CONTENT_TYPE).is_some_and(|kind| kind == "application/json");
+    if json || !response.status().is_client_error() || response.status() == StatusCode::RANGE_NOT_SATISFIABLE
+    {
+        return response;
+    }
+    let status = response.status();
+    let text = axum::body::to_bytes(response.into_body(), 4096).await.unwrap_or_default();
+    let message =
+        if text.is_empty() { status.to_string() } else { printable(&String::from_utf8_lossy(&text), 300) };
+    let code = if status == StatusCode::NOT_FOUND { RefusalCode::NotFound } else { RefusalCode::BadRequest };
+    (status, Json(Refusal::new(code, message))).into_response()
+}
+
+impl IntoResponse for Error {
+    fn into_response(self) -> Response {
+        let refusal = match self {
+            Self::Refused(refusal) => refusal,
+            Self::Internal(error) => {
+                tracing::error!("{error:#}");
+                Refusal::new(RefusalCode::Internal, "the coordinator failed; its log says why")
+            }
+        };
+        let status = match refusal.code {
+            RefusalCode::Unauthorized | RefusalCode::UnknownNode | RefusalCode::CertificateExpired => {
+                StatusCode::UNAUTHORIZED
+            }
+            RefusalCode::TokenRefused | RefusalCode::NodeRemoved => StatusCode::FORBIDDEN,
+            RefusalCode::BadRequest => StatusCode::BAD_REQUEST,
+            RefusalCode::InvalidSpec => StatusCode::UNPROCESSABLE_ENTITY,
+            RefusalCode::NotFound => StatusCode::NOT_FOUND,
+            RefusalCode::Conflict | RefusalCode::NotAdmittedYet => StatusCode::CONFLICT,
+            RefusalCode::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+            RefusalCode::Internal | RefusalCode::Other => StatusCode::INTERNAL_SERVER_ERROR,
+        };
+        (status, Json(refusal)).into_response()
+    }
+}
+
+/// Streams a file, honoring `Range`.
+async fn send_file(path: &std::path::Path, request: Request) -> Result<Response, Error> {
+    let sent =
+        tower_http::services::ServeFile::new(path).with_buf_chunk_size(256 << 10).try_call(request).await;
+    Ok(sent.map_err(|error| anyhow::anyhow!("cannot read {}: {error}", path.display()))?.map(Body::new))
+}

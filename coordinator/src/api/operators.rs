@@ -1,0 +1,279 @@
+//! The REST API under the CLI. Each route and its entry in the OpenAPI document are one declaration.
+
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::extract::{DefaultBodyLimit, Path, Query, State};
+use axum::http::StatusCode;
+use axum::{Extension, Json, Router, middleware};
+use muster_common::digest::Sha256;
+use muster_common::distro::{Arch, Distro, Version};
+use muster_common::ids::TokenId;
+use muster_common::secret::Secret;
+use muster_common::spec::{LARGEST_SOURCES, LARGEST_SPEC};
+use muster_common::wire::Refusal;
+use serde::{Deserialize, Serialize};
+use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
+use utoipa::{IntoParams, OpenApi, ToSchema};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use super::Shared;
+use super::callers::{Operator, require_operator};
+use crate::error::{Error, Result};
+use crate::fleet::{
+    Applied, ApplyRequest, ClusterStatus, NewToken, NodeStatus, TokenRequest, TokenStatus, UserDataReply,
+    UserDataRequest,
+};
+use crate::store::Event;
+
+/// Room for the largest spec and its sources in base64.
+const LARGEST_BODY: usize = 2 * (LARGEST_SPEC + LARGEST_SOURCES);
+const DAY: u64 = 86_400;
+
+#[derive(OpenApi)]
+#[openapi(
+    info(title = "muster", version = "1", description = "Every failure answers with a Refusal."),
+    components(schemas(Refusal)),
+    security(("token" = []))
+)]
+struct Document;
+
+fn declared() -> OpenApiRouter<Shared> {
+    let mut document = Document::openapi();
+    let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
+    document.components.get_or_insert_default().add_security_scheme("token", bearer);
+    OpenApiRouter::with_openapi(document)
+        .routes(routes!(list_clusters, apply))
+        .routes(routes!(get_cluster, delete_cluster))
+        .routes(routes!(kubeconfig))
+        .routes(routes!(user_data))
+        .routes(routes!(create_token))
+        .routes(routes!(list_tokens))
+        .routes(routes!(revoke_token))
+        .routes(routes!(list_nodes))
+        .routes(routes!(get_node, remove_node))
+        .routes(routes!(approve_node))
+        .routes(routes!(list_events))
+        .routes(routes!(add_artifact))
+}
+
+pub fn openapi() -> utoipa::openapi::OpenApi {
+    declared().into_openapi()
+}
+
+pub fn routes(coordinator: Shared) -> Router<Shared> {
+    let guard = middleware::from_fn_with_state(coordinator, require_operator);
+    Router::from(declared()).route_layer(guard).layer(DefaultBodyLimit::max(LARGEST_BODY))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Within {
+    /// Only in this cluster.
+    cluster: Option<String>,
+}
+
+/// List clusters
+#[utoipa::path(get, path = "/api/v1/clusters", responses((status = OK, body = [ClusterStatus])))]
+async fn list_clusters(State(coordinator): State<Shared>) -> Result<Json<Vec<ClusterStatus>>> {
+    coordinator.cluster_statuses(None).await.map(Json)
+}
+
+/// Create or change a cluster from its spec
+#[utoipa::path(post, path = "/api/v1/clusters", responses(
+    (status = OK, body = Applied),
+    (status = UNPROCESSABLE_ENTITY, body = Refusal, description = "The spec is wrong"),
+    (status = CONFLICT, body = Refusal, description = "The change cannot be made to this cluster"),
+))]
+async fn apply(
+    State(coordinator): State<Shared>,
+    Extension(by): Extension<Operator>,
+    Json(request): Json<ApplyRequest>,
+) -> Result<Json<Applied>> {
+    coordinator.apply(&request, &by.0).await.map(Json)
+}
+
+/// Get a cluster
+#[utoipa::path(get, path = "/api/v1/clusters/{cluster}", responses((status = OK, body = ClusterStatus)))]
+async fn get_cluster(
+    State(coordinator): State<Shared>,
+    Path(cluster): Path<String>,
+) -> Result<Json<ClusterStatus>> {
+    Ok(Json(coordinator.cluster_statuses(Some(&cluster)).await?.remove(0)))
+}
+
+/// Forget a cluster, its secrets, tokens and nodes; the machines keep running
+#[utoipa::path(delete, path = "/api/v1/clusters/{cluster}", responses((status = NO_CONTENT)))]
+async fn delete_cluster(
+    State(coordinator): State<Shared>,
+    Extension(by): Extension<Operator>,
+    Path(cluster): Path<String>,
+) -> Result<StatusCode> {
+    coordinator.delete(&cluster, &by.0).await.map(|()| StatusCode::NO_CONTENT)
+}
+
+#[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct KubeconfigRequest {
+    /// 30 days unless given; at most 10 years.
+    pub expires_in_seconds: Option<u64>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Kubeconfig {
+    pub kubeconfig: Secret,
+}
+
+/// Issue an administrator's kubeconfig
+#[utoipa::path(post, path = "/api/v1/clusters/{cluster}/kubeconfig", responses(
+    (status = OK, body = Kubeconfig),
+    (status = SERVICE_UNAVAILABLE, body = Refusal, description = "No address of the API is known yet"),
+))]
+async fn kubeconfig(
+    State(coordinator): State<Shared>,
+    Extension(by): Extension<Operator>,
+    Path(cluster): Path<String>,
+    Json(request): Json<KubeconfigRequest>,
+) -> Result<Json<Kubeconfig>> {
+    let seconds = request.expires_in_seconds.unwrap_or(30 * DAY);
+    if !(1..=3653 * DAY).contains(&seconds) {
+        return Err(Error::bad_request("a kubeconfig lasts between one second and ten years"));
+    }
+    Ok(Json(Kubeconfig {
+        kubeconfig: coordinator.kubeconfig(&cluster, Duration::from_secs(seconds), &by.0).await?,
+    }))
+}
+
+/// Get a pool's user-data; the same request gives the same bytes
+#[utoipa::path(post, path = "/api/v1/clusters/{cluster}/pools/{pool}/user-data", responses((status = OK, body = UserDataReply)))]
+async fn user_data(
+    State(coordinator): State<Shared>,
+    Extension(by): Extension<Operator>,
+    Path((cluster, pool)): Path<(String, String)>,
+    Json(request): Json<UserDataRequest>,
+) -> Result<Json<UserDataReply>> {
+    coordinator.user_data(&cluster, &pool, request, &by.0).await.map(Json)
+}
+
+/// Make an enrollment token
+#[utoipa::path(post, path = "/api/v1/clusters/{cluster}/pools/{pool}/tokens", responses((status = OK, body = NewToken)))]
+async fn create_token(
+    State(coordinator): State<Shared>,
+    Extension(by): Extension<Operator>,
+    Path((cluster, pool)): Path<(String, String)>,
+    Json(request): Json<TokenRequest>,
+) -> Result<Json<NewToken>> {
+    coordinator.create_token(&cluster, &pool, request, &by.0).await.map(Json)
+}
+
+/// List enrollment tokens, without their secrets
+#[utoipa::path(get, path = "/api/v1/tokens", params(Within), responses((status = OK, body = [TokenStatus])))]
+async fn list_tokens(
+    State(coordinator): State<Shared>,
+    Query(within): Query<Within>,
+) -> Result<Json<Vec<TokenStatus>>> {
+    coordinator.token_statuses(within.cluster.as_deref()).await.map(Json)
+}
+
+/// Revoke an enrollment token
+#[utoipa::path(delete, path = "/api/v1/tokens/{id}", responses((status = NO_CONTENT)))]
+async fn revoke_token(
+    State(coordinator): State<Shared>,
+    Extension(by): Extension<Operator>,
+    Path(id): Path<TokenId>,
+) -> Result<StatusCode> {
+    coordinator.revoke_token(&id, &by.0).await.map(|()| StatusCode::NO_CONTENT)
+}
+
+/// List nodes, and newcomers that wait to be admitted
+#[utoipa::path(get, path = "/api/v1/nodes", params(Within), responses((status = OK, body = [NodeStatus])))]
+async fn list_nodes(
+    State(coordinator): State<Shared>,
+    Query(within): Query<Within>,
+) -> Result<Json<Vec<NodeStatus>>> {
+    coordinator.node_statuses(within.cluster.as_deref()).await.map(Json)
+}
+
+/// Get a node
+#[utoipa::path(get, path = "/api/v1/nodes/{node}", params(Within), responses((status = OK, body = NodeStatus)))]
+async fn get_node(
+    State(coordinator): State<Shared>,
+    Path(node): Path<String>,
+    Query(within): Query<Within>,
+) -> Result<Json<NodeStatus>> {
+    coordinator.node_status(coordinator.node_named(&node, within.cluster.as_deref()).await?).await.map(Json)
+}
+
+/// Remove a node that never joined, and free its seat
+#[utoipa::path(delete, path = "/api/v1/nodes/{node}", params(Within), responses(
+    (status = NO_CONTENT),
+    (status = CONFLICT, body = Refusal, description = "The node has joined"),
+))]
+async fn remove_node(
+    State(coordinator): State<Shared>,
+    Extension(by): Extension<Operator>,
+    Path(node): Path<String>,
+    Query(within): Query<Within>,
+) -> Result<StatusCode> {
+    let node = coordinator.node_named(&node, within.cluster.as_deref()).await?;
+    coordinator.remove(&node, &by.0).await.map(|()| StatusCode::NO_CONTENT)
+}
+
+/// Approve a newcomer
+#[utoipa::path(post, path = "/api/v1/nodes/{node}/approval", params(Within), responses((status = NO_CONTENT)))]
+async fn approve_node(
+    State(coordinator): State<Shared>,
+    Extension(by): Extension<Operator>,
+    Path(node): Path<String>,
+    Query(within): Query<Within>,
+) -> Result<StatusCode> {
+    let node = coordinator.node_named(&node, within.cluster.as_deref()).await?;
+    coordinator.approve(&node, &by.0).await.map(|()| StatusCode::NO_CONTENT)
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Latest {
+    /// How many of the latest: 200 unless given, and at most 10,000.
+    limit: Option<u32>,
+}
+
+/// List events, oldest first
+#[utoipa::path(get, path = "/api/v1/events", params(Within, Latest), responses((status = OK, body = [Event])))]
+async fn list_events(
+    State(coordinator): State<Shared>,
+    Query(within): Query<Within>,
+    Query(latest): Query<Latest>,
+) -> Result<Json<Vec<Event>>> {
+    let limit = latest.limit.unwrap_or(200).min(10_000);
+    Ok(Json(coordinator.store().read().await?.events(within.cluster.as_deref(), limit).await?))
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct StoredArtifact {
+    pub sha256: Sha256,
+    pub size: u64,
+}
+
+/// Add a distro's binary to the cache
+#[utoipa::path(
+    put,
+    path = "/api/v1/artifacts/{distro}/{version}/{arch}",
+    request_body(content = Vec<u8>, content_type = "application/octet-stream"),
+    responses((status = OK, body = StoredArtifact)),
+)]
+async fn add_artifact(
+    State(coordinator): State<Shared>,
+    Extension(by): Extension<Operator>,
+    Path((distro, version, arch)): Path<(Distro, Version, Arch)>,
+    file: Body,
+) -> Result<Json<StoredArtifact>> {
+    if version.distro() != distro {
+        return Err(Error::bad_request(format!("{version} is not a release of {distro}")));
+    }
+    let incoming = coordinator.equipment.artifacts.receive(file.into_data_stream()).await;
+    let incoming = incoming.map_err(|error| Error::unavailable(format!("{error:#}")))?;
+    let artifact = coordinator.add_binary(&version, arch, incoming, &by.0).await?;
+    Ok(Json(StoredArtifact { sha256: artifact.sha256, size: artifact.size }))
+}

@@ -1,0 +1,120 @@
+//! How the CLI knows which coordinator to ask, and as whom.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use muster_common::digest::Sha256;
+use muster_common::endpoint::CoordinatorUrl;
+use muster_common::secret::Secret;
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use serde::{Deserialize, Serialize};
+
+use super::client::Client;
+use super::output;
+use crate::files;
+use crate::fleet::ClusterStatus;
+use crate::server::DataDir;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Credentials {
+    pub url: CoordinatorUrl,
+    pub ca: Sha256,
+    pub token: Secret,
+}
+
+fn variable(name: &str) -> Option<String> {
+    env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+}
+
+fn login_file() -> Result<PathBuf> {
+    Ok(files::user_folder("XDG_CONFIG_HOME", ".config")?.join("login.json"))
+}
+
+/// A fingerprint, a certificate in PEM, or a file that holds one.
+fn parse_ca(text: &str) -> Result<Sha256> {
+    if let Ok(fingerprint) = text.parse() {
+        return Ok(fingerprint);
+    }
+    let pem = if text.contains("-----BEGIN") {
+        Some(text.to_owned())
+    } else {
+        files::read_if_present(Path::new(text))?
+    };
+    let certificate = pem.and_then(|pem| CertificateDer::from_pem_slice(pem.as_bytes()).ok());
+    certificate
+        .map(Sha256::of)
+        .context("expected the sha256:… that `muster serve` prints, or the path of its ca.crt")
+}
+
+impl Credentials {
+    /// `MUSTER_TOKEN`, then `MUSTER_DATA_DIR`, then `muster login`, then the default data folder.
+    pub fn find() -> Result<Self> {
+        let url = variable("MUSTER_URL")
+            .map(|urls| urls.split(',').next().unwrap_or_default().parse::<CoordinatorUrl>());
+        let url = url.transpose().context("MUSTER_URL")?;
+        if let Some(token) = variable("MUSTER_TOKEN") {
+            let ca = variable("MUSTER_CA").context("MUSTER_TOKEN is set, but MUSTER_CA is not")?;
+            let url = url.context("MUSTER_TOKEN is set, but MUSTER_URL is not")?;
+            return Ok(Self { url, ca: parse_ca(&ca).context("MUSTER_CA")?, token: Secret::new(token) });
+        }
+        if let Some(dir) = variable("MUSTER_DATA_DIR") {
+            let found = Self::in_data_dir(&DataDir(dir.clone().into()))?;
+            return found
+                .with_context(|| format!("no coordinator has run on {dir}; start one with `muster serve`"));
+        }
+        if let Ok(path) = login_file()
+            && let Some(saved) = files::read_if_present(&path)?
+        {
+            let saved: Self = serde_json::from_str(&saved)
+                .map_err(|_| anyhow!("{} is damaged; log in again", path.display()))?;
+            ensure!(
+                url.is_none_or(|url| url == saved.url),
+                "MUSTER_URL is not {}, where you are logged in; set MUSTER_TOKEN and MUSTER_CA too",
+                saved.url
+            );
+            return Ok(saved);
+        }
+        Self::in_data_dir(&DataDir::default_for_user()?)?.context(
+            "no coordinator is known: start one with `muster serve`, set MUSTER_DATA_DIR to its folder, or `muster login URL`",
+        )
+    }
+
+    fn in_data_dir(dir: &DataDir) -> Result<Option<Self>> {
+        let read = |path: PathBuf| files::read_if_present(&path);
+        let (Some(url), Some(ca), Some(token)) =
+            (read(dir.local_url_file())?, read(dir.ca_file())?, read(dir.admin_token_file())?)
+        else {
+            return Ok(None);
+        };
+        Ok(Some(Self { url: url.parse()?, ca: parse_ca(&ca)?, token: Secret::new(token) }))
+    }
+}
+
+#[derive(clap::Args)]
+#[command(after_help = "The token is read from MUSTER_TOKEN, else from standard input.")]
+pub struct Login {
+    url: CoordinatorUrl,
+    /// The sha256:… that `muster serve` prints, or the path of its ca.crt
+    #[arg(long, env = "MUSTER_CA")]
+    ca: String,
+}
+
+impl Login {
+    pub async fn run(self) -> Result<()> {
+        let ca = parse_ca(&self.ca).context("--ca")?;
+        let token = variable("MUSTER_TOKEN")
+            .map_or_else(|| output::ask_secret("Token: "), |token| Ok(Secret::new(token)))?;
+        ensure!(
+            !token.expose().is_empty(),
+            "no token was given; it is in admin.token in the coordinator's data folder"
+        );
+        let credentials = Credentials { url: self.url, ca, token };
+        Client::with(credentials.clone())?.get::<Vec<ClusterStatus>>(&["clusters"], None).await?;
+        let path = login_file()?;
+        files::create_private_dir(files::folder_of(&path))?;
+        files::write_private(&path, serde_json::to_vec_pretty(&credentials)?)?;
+        output::line(format!("logged in to {}; the token is kept in {}", credentials.url, path.display()))
+    }
+}

@@ -1,0 +1,67 @@
+//! `describe`: all about one node, with what needs a person first.
+
+use anyhow::Result;
+
+use super::client::Client;
+use super::nodes::NodeArgument;
+use super::output::{self, Output, age, or_dash};
+use crate::fleet::NodeStatus;
+
+#[derive(clap::Args)]
+pub struct Describe {
+    #[command(flatten)]
+    node: NodeArgument,
+    #[command(flatten)]
+    output: Output,
+}
+
+impl Describe {
+    pub async fn run(self) -> Result<()> {
+        self.output.print(&self.node.find(&Client::connect()?).await?, describe)
+    }
+}
+
+fn describe(node: &NodeStatus) -> String {
+    let facts = &node.facts;
+    let memory = facts.memory_bytes as f64 / f64::from(1 << 30);
+    let fields = [
+        ("Node", Some(format!("{} ({} in {}/{})", node.name, node.role, node.cluster, node.pool))),
+        ("State", Some(format!("{} for {}, at step {}", node.state, age(node.since), node.step))),
+        ("Reason", Some(node.reason.clone()).filter(|reason| !reason.is_empty())),
+        ("Fix", node.fix.clone()),
+        ("Address", node.node_ip.map(|ip| ip.to_string())),
+        ("External", node.external_ip.map(|ip| ip.to_string())),
+        (
+            "Machine",
+            Some(format!("{}, {}, {} CPUs, {memory:.1} GiB", facts.hostname, facts.arch, facts.cpus)),
+        ),
+        (
+            "System",
+            Some(format!(
+                "{} {}, kernel {}, agent {}",
+                facts.os, facts.os_version, facts.kernel, facts.agent_version
+            )),
+        ),
+        (
+            "Enrolled",
+            node.certificate_expires_at.map(|end| format!("{}, certificate until {end}", node.enrolled_at)),
+        ),
+    ];
+    let mut text =
+        output::table(fields.into_iter().filter_map(|(name, value)| Some([format!("{name}:"), value?])));
+    if let Some(first) = node.steps.first() {
+        let rows = node.steps.iter().map(|step| {
+            let start = format!("+{:.2}s", step.started_at.since(first.started_at).as_secs_f64());
+            let took = step.duration_ms.map(|millis| format!("{:.2}s", millis as f64 / 1000.0));
+            [step.name.to_string(), step.state.to_string(), start, or_dash(took)]
+        });
+        text += "\n";
+        text +=
+            &output::table([["STEP", "STATE", "START", "TOOK"].map(str::to_owned)].into_iter().chain(rows));
+    }
+    if !node.log.is_empty() {
+        text += "\nLast log lines:\n";
+        text.extend(node.log.iter().map(|line| format!("  {line}\n")));
+    }
+    text
+}

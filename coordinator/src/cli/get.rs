@@ -1,0 +1,102 @@
+//! `get`: lists as tables, JSON or YAML.
+
+use anyhow::Result;
+use reqwest::Method;
+use serde::Serialize;
+
+use super::client::Client;
+use super::output::{self, Output, age, or_dash};
+use crate::fleet::{ClusterStatus, NodeStatus, TokenStatus};
+use crate::store::Event;
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Kind {
+    #[value(alias = "cluster")]
+    Clusters,
+    #[value(alias = "node")]
+    Nodes,
+    #[value(alias = "token")]
+    Tokens,
+    #[value(alias = "event")]
+    Events,
+}
+
+#[derive(clap::Args)]
+pub struct Get {
+    #[arg(ignore_case = true)]
+    kind: Kind,
+    /// Only in this cluster
+    #[arg(long)]
+    cluster: Option<String>,
+    /// How many of the latest events
+    #[arg(long, default_value_t = 200, value_name = "N")]
+    limit: u32,
+    #[command(flatten)]
+    output: Output,
+}
+
+impl Get {
+    pub async fn run(self) -> Result<()> {
+        let (client, cluster) = (Client::connect()?, self.cluster.as_deref());
+        match (self.kind, cluster) {
+            (Kind::Clusters, Some(name)) => {
+                self.print(vec![client.get(&["clusters", name], None).await?], CLUSTERS, cluster_row)
+            }
+            (Kind::Clusters, None) => {
+                self.print(client.get(&["clusters"], None).await?, CLUSTERS, cluster_row)
+            }
+            (Kind::Nodes, _) => self.print(client.get(&["nodes"], cluster).await?, NODES, node_row),
+            (Kind::Tokens, _) => self.print(client.get(&["tokens"], cluster).await?, TOKENS, token_row),
+            (Kind::Events, _) => {
+                let request = client.request(Method::GET, &["events"])?.query(&[("cluster", cluster)]);
+                self.print(client.fetch(request.query(&[("limit", self.limit)])).await?, EVENTS, event_row)
+            }
+        }
+    }
+
+    fn print<T: Serialize, const N: usize>(
+        &self,
+        items: Vec<T>,
+        head: [&str; N],
+        row: fn(&T) -> [String; N],
+    ) -> Result<()> {
+        self.output.print(&items, |items| {
+            output::table([head.map(str::to_owned)].into_iter().chain(items.iter().map(row)))
+        })
+    }
+}
+
+const CLUSTERS: [&str; 6] = ["NAME", "DISTRO", "VERSION", "READY", "AGE", "REASON"];
+
+fn cluster_row(cluster: &ClusterStatus) -> [String; 6] {
+    let ready = format!("{}/{}", cluster.ready_nodes, cluster.expected_nodes);
+    let (name, distro, version) =
+        (cluster.name.to_string(), cluster.distro.to_string(), cluster.version.to_string());
+    [name, distro, version, ready, age(cluster.created_at), cluster.reason.clone()]
+}
+
+const NODES: [&str; 7] = ["NAME", "CLUSTER", "POOL", "STATE", "FOR", "ADDRESS", "REASON"];
+
+fn node_row(node: &NodeStatus) -> [String; 7] {
+    let (name, cluster, pool) = (node.name.to_string(), node.cluster.to_string(), node.pool.to_string());
+    [name, cluster, pool, node.state.to_string(), age(node.since), or_dash(node.node_ip), node.reason.clone()]
+}
+
+const TOKENS: [&str; 6] = ["ID", "POOL", "NODE", "STATE", "USES", "EXPIRES"];
+
+fn token_row(token: &TokenStatus) -> [String; 6] {
+    let uses = token.max_uses.map_or(token.uses.to_string(), |most| format!("{}/{most}", token.uses));
+    let (id, pool) = (token.id.to_string(), format!("{}/{}", token.cluster, token.pool));
+    [id, pool, or_dash(token.name.as_ref()), token.state.as_str().to_owned(), uses, or_dash(token.expires_at)]
+}
+
+const EVENTS: [&str; 4] = ["TIME", "CLUSTER", "NODE", "MESSAGE"];
+
+fn event_row(event: &Event) -> [String; 4] {
+    [
+        event.at.to_string(),
+        or_dash(event.cluster.as_ref()),
+        or_dash(event.node.as_ref()),
+        event.message.clone(),
+    ]
+}

@@ -1,0 +1,78 @@
+//! The `muster` command. Results go to stdout, and progress and warnings to stderr.
+
+mod client;
+mod clusters;
+mod credentials;
+mod describe;
+mod get;
+mod nodes;
+mod output;
+mod serve;
+mod spec_file;
+mod tokens;
+mod wait;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+/// Turns stock Linux machines into k3s or k0s clusters, from one line of user-data
+#[derive(Parser)]
+#[command(name = "muster", version, after_help = "Start with `muster serve`; it says what to do next.")]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the coordinator
+    Serve(serve::Serve),
+    /// Check a spec, without a coordinator
+    Validate(spec_file::Validate),
+    /// Create or change a cluster from its spec
+    Apply(clusters::Apply),
+    /// Print what makes a machine a node of a pool
+    UserData(tokens::UserData),
+    /// Show each node's progress until the cluster is ready
+    Wait(wait::Wait),
+    /// Print an administrator's kubeconfig
+    Kubeconfig(clusters::GetKubeconfig),
+    /// List clusters, nodes, tokens or events
+    Get(get::Get),
+    /// Show a node's state, why it is in it, and its steps
+    Describe(describe::Describe),
+    /// Make or revoke enrollment tokens
+    #[command(subcommand)]
+    Token(tokens::TokenCommand),
+    /// Approve, remove or replace a node
+    #[command(subcommand)]
+    Node(nodes::NodeCommand),
+    /// Supply k3s or k0s binaries where there is no internet
+    #[command(subcommand)]
+    Artifact(clusters::ArtifactCommand),
+    /// Forget a cluster; its machines keep running
+    Delete(clusters::Delete),
+    /// Remember a coordinator on another machine
+    Login(credentials::Login),
+}
+
+impl Cli {
+    pub async fn run(self) -> Result<()> {
+        let _ = muster_common::pin::crypto_provider().as_ref().clone().install_default();
+        match self.command {
+            Command::Serve(command) => command.run().await,
+            Command::Validate(command) => command.run(),
+            Command::Apply(command) => command.run().await,
+            Command::UserData(command) => command.run().await,
+            Command::Wait(command) => command.run().await,
+            Command::Kubeconfig(command) => command.run().await,
+            Command::Get(command) => command.run().await,
+            Command::Describe(command) => command.run().await,
+            Command::Token(command) => command.run().await,
+            Command::Node(command) => command.run().await,
+            Command::Artifact(command) => command.run().await,
+            Command::Delete(command) => command.run().await,
+            Command::Login(command) => command.run().await,
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! `serve`, and the first screen that it shows.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::spec_file::SpecFile;
+use super::{clusters, output};
+use crate::error::Error;
+use crate::fleet::{ApplyRequest, UserDataRequest};
+use crate::server::{ADMIN, DataDir, Options, Server};
+use crate::user_data::Format;
+
+const FIRST_SPEC: &str = "\
+       apiVersion: muster/v1
+       kind: Cluster
+       name: demo
+       distro: k0s              # or k3s
+       version: stable
+       pools:
+         control: {role: controller+worker, count: 1}
+         workers: {role: worker, count: 2}";
+
+#[derive(clap::Args)]
+pub struct Serve {
+    #[command(flatten)]
+    options: Options,
+    /// Also apply this spec, and print each pool's one-liner
+    #[arg(short, long, env = "MUSTER_FILE")]
+    file: Option<PathBuf>,
+}
+
+impl Serve {
+    pub async fn run(self) -> Result<()> {
+        let request = self.file.map(|path| SpecFile::read(&path)?.into_request()).transpose()?;
+        tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).init();
+        let (mut terminate, mut interrupt) =
+            (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        let server = Server::prepare(self.options).await?;
+        let next = match request {
+            Some(request) => apply(&server, &request).await.map_err(Error::into_anyhow)?,
+            None => next_steps(&server).await.map_err(Error::into_anyhow)?,
+        };
+        output::text(&format!("{}\n{next}\n", greeting(&server)))?;
+        tokio::select! {
+            () = server.run() => {}
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+        Ok(())
+    }
+}
+
+fn greeting(server: &Server) -> String {
+    let (urls, dir) = (&server.coordinator.equipment.urls, &server.data_dir);
+    let is_default = DataDir::default_for_user().is_ok_and(|default| default.path() == dir.path());
+    let whole_path =
+        std::path::absolute(dir.path()).unwrap_or_else(|_| dir.path().to_owned()).display().to_string();
+    let here = if is_default {
+        "needs no login".to_owned()
+    } else {
+        format!("export MUSTER_DATA_DIR={}", shell_word(&whole_path))
+    };
+    let mut reach = urls.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
+    reach += if urls.iter().all(|url| url.0.is_loopback()) {
+        " (loopback, which other machines cannot reach: set --url)"
+    } else {
+        " (change it with --url)"
+    };
+    let rows = [
+        ("Nodes connect to", reach),
+        ("Data and keys", format!("{whole_path} (back it up, and keep it private)")),
+        ("CLI here", here),
+        (
+            "CLI elsewhere",
+            format!("muster login {} --ca sha256:{}", urls[0], server.coordinator.authority.fingerprint()),
+        ),
+        ("", "with the token from admin.token in the data folder".to_owned()),
+    ];
+    format!(
+        "muster {} is running.\n\n{}",
+        env!("CARGO_PKG_VERSION"),
+        output::table(rows.map(|(name, value)| [format!("  {name}"), value]))
+    )
+}
+
+fn shell_word(text: &str) -> String {
+    let plain = text.chars().all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c));
+    if plain { text.to_owned() } else { format!("'{}'", text.replace('\'', r"'\''")) }
+}
+
+async fn next_steps(server: &Server) -> Result<String, Error> {
+    if !server.coordinator.store().read().await?.clusters().await?.is_empty() {
+        return Ok("`muster get clusters` and `muster get nodes` show how things stand.\n".to_owned());
+    }
+    Ok(format!(
+        "Next, in another terminal:\n  \
+         1. Save this as cluster.yaml, and run `muster apply -f cluster.yaml`:\n       {FIRST_SPEC}\n  \
+         2. Boot each machine with `muster user-data demo/control` or `demo/workers` as its user-data.\n  \
+         3. Run `muster wait demo`, then `muster kubeconfig demo > kubeconfig`.\n"
+    ))
+}
+
+async fn apply(server: &Server, request: &ApplyRequest) -> Result<String, Error> {
+    let coordinator = &server.coordinator;
+    let applied = coordinator.apply(request, ADMIN).await?;
+    let cluster = applied.cluster.as_str();
+    let mut text = format!("{}\n", clusters::summary(&applied));
+    for (name, pool) in &coordinator.cluster_named(cluster).await?.spec().pools {
+        let one_liner = UserDataRequest { format: Format::OneLiner, ..UserDataRequest::default() };
+        let reply = coordinator.user_data(cluster, name.as_str(), one_liner, ADMIN).await?;
+        let machines = pool.seats().map_or("any number".to_owned(), |seats| seats.to_string());
+        text += &format!(
+            "\nRun this on each machine of {cluster}/{name} ({}, {machines}):\n\n{}",
+            pool.role,
+            reply.user_data.expose()
+        );
+    }
+    Ok(text
+        + &format!("\nThen run `muster wait {cluster}` and `muster kubeconfig {cluster} > kubeconfig`.\n"))
+}

@@ -1,0 +1,194 @@
+//! `wait`: follows a cluster until it is ready, and says why if it does not get there.
+
+use std::collections::HashMap;
+use std::io::IsTerminal;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use indicatif::{ProgressBar, ProgressStyle};
+use muster_common::ids::NodeId;
+use muster_common::wire::{NodeState, Refusal, RefusalCode};
+
+use super::client::{Client, Unreachable};
+use super::output::{self, age, short};
+use crate::fleet::{ClusterStatus, NodeStatus};
+
+const POLL: Duration = Duration::from_millis(200);
+/// Rows of the live view, and nodes explained at a timeout. Those not ready come first.
+const MOST_SHOWN: usize = 20;
+
+#[derive(Clone, Copy, clap::Args)]
+pub struct Timeout {
+    /// How long to wait, such as 90s or 1h
+    #[arg(long, default_value = "10m", value_parser = humantime::parse_duration, value_name = "DURATION")]
+    timeout: Duration,
+}
+
+#[derive(clap::Args)]
+pub struct Wait {
+    cluster: String,
+    #[command(flatten)]
+    timeout: Timeout,
+}
+
+impl Wait {
+    pub async fn run(self) -> Result<()> {
+        until_ready(&Client::connect()?, &self.cluster, self.timeout).await
+    }
+}
+
+struct Sighting {
+    cluster: ClusterStatus,
+    nodes: Vec<NodeStatus>,
+}
+
+/// Rides out a coordinator that is restarting.
+pub async fn until_ready(client: &Client, cluster: &str, Timeout { timeout }: Timeout) -> Result<()> {
+    let (start, mut view) = (Instant::now(), View::new()?);
+    loop {
+        let look = async {
+            let status = client.get(&["clusters", cluster], None).await?;
+            anyhow::Ok(Sighting { cluster: status, nodes: client.get(&["nodes"], Some(cluster)).await? })
+        };
+        let patience = timeout.saturating_sub(start.elapsed()).max(Duration::from_secs(5));
+        let Ok(seen) = tokio::time::timeout(patience, look).await else {
+            bail!("the coordinator does not answer")
+        };
+        let out_of_time = start.elapsed() >= timeout;
+        match seen {
+            Ok(seen) => {
+                view.show(&seen, start.elapsed());
+                if seen.cluster.ready {
+                    drop(view);
+                    return output::line(format!(
+                        "cluster {cluster} is ready: {0} of {0} nodes",
+                        seen.cluster.ready_nodes
+                    ));
+                } else if out_of_time {
+                    bail!("cluster {cluster} is not ready after {}: {}", short(timeout), explain(&seen));
+                }
+            }
+            Err(error) if is_passing(&error) && !out_of_time => {
+                view.headline(format!("{error:#}"), start.elapsed())
+            }
+            Err(error) => return Err(error),
+        }
+        tokio::time::sleep(POLL).await;
+    }
+}
+
+fn is_passing(error: &anyhow::Error) -> bool {
+    error.is::<Unreachable>()
+        || error.downcast_ref::<Refusal>().is_some_and(|refusal| refusal.code == RefusalCode::Internal)
+}
+
+fn explain(seen: &Sighting) -> String {
+    let mut text = seen.cluster.reason.clone();
+    for node in seen.nodes.iter().filter(|node| node.state != NodeState::Ready).take(MOST_SHOWN) {
+        text += &format!("\n{} is {} at step {}: {}", node.name, node.state, node.step, node.reason);
+        text.extend(node.fix.iter().map(|fix| format!("\n  fix: {fix}")));
+        text.extend(node.log.iter().rev().take(5).rev().map(|line| format!("\n  | {line}")));
+    }
+    for pool in seen.cluster.pools.iter().filter(|pool| pool.enrolled < pool.expected) {
+        let (cluster, pool) = (&seen.cluster.name, &pool.name);
+        text += &format!(
+            "\n{pool} has empty seats: boot machines with `muster user-data {cluster}/{pool}`; `muster get events` shows any that were refused"
+        );
+    }
+    text
+}
+
+enum View {
+    /// Redrawn in place.
+    Live(Vec<ProgressBar>, indicatif::MultiProgress, ProgressStyle),
+    /// A line whenever something changes. Holds what was last said of the cluster and of each node.
+    Plain(HashMap<Option<NodeId>, String>),
+}
+
+impl View {
+    fn new() -> Result<Self> {
+        let bars = indicatif::MultiProgress::new();
+        if std::io::stderr().is_terminal() && !bars.is_hidden() {
+            Ok(Self::Live(Vec::new(), bars, ProgressStyle::with_template("{wide_msg}")?))
+        } else {
+            Ok(Self::Plain(HashMap::new()))
+        }
+    }
+
+    fn headline(&mut self, text: String, elapsed: Duration) {
+        match self {
+            Self::Live(..) => self.set_row(0, format!("[{}] {text}", short(elapsed))),
+            Self::Plain(said) => say_if_new(said, None, text, elapsed),
+        }
+    }
+
+    fn show(&mut self, seen: &Sighting, elapsed: Duration) {
+        let ClusterStatus { name, ready_nodes, expected_nodes, reason, .. } = &seen.cluster;
+        let reason = if reason.is_empty() { String::new() } else { format!(" ({reason})") };
+        self.headline(format!("{name}: {ready_nodes} of {expected_nodes} ready{reason}"), elapsed);
+        match self {
+            Self::Plain(said) => {
+                for node in &seen.nodes {
+                    let reason =
+                        if node.reason.is_empty() { String::new() } else { format!(": {}", node.reason) };
+                    say_if_new(
+                        said,
+                        Some(node.id.clone()),
+                        format!("{} {}{reason}", node.name, node.state),
+                        elapsed,
+                    );
+                }
+            }
+            Self::Live(bars, ..) => {
+                let mut nodes: Vec<_> = seen.nodes.iter().collect();
+                if nodes.len() > MOST_SHOWN {
+                    nodes.sort_by_key(|node| node.state == NodeState::Ready);
+                }
+                let rows: Vec<_> =
+                    nodes.into_iter().take(MOST_SHOWN).map(|node| live_row(node, elapsed)).collect();
+                bars.drain(bars.len().min(rows.len() + 1)..).for_each(|bar| bar.finish_and_clear());
+                for (index, row) in output::table(rows).lines().filter(|row| !row.is_empty()).enumerate() {
+                    self.set_row(index + 1, row.to_owned());
+                }
+            }
+        }
+    }
+
+    fn set_row(&mut self, index: usize, text: String) {
+        if let Self::Live(bars, all, style) = self {
+            let finish = indicatif::ProgressFinish::AndLeave;
+            bars.resize_with(bars.len().max(index + 1), || {
+                all.add(ProgressBar::new(1).with_style(style.clone()).with_finish(finish.clone()))
+            });
+            bars[index].set_message(text);
+        }
+    }
+}
+
+fn say_if_new(
+    said: &mut HashMap<Option<NodeId>, String>,
+    subject: Option<NodeId>,
+    text: String,
+    elapsed: Duration,
+) {
+    if said.insert(subject, text.clone()).as_ref() != Some(&text) {
+        eprintln!("[{:5.1}s] {text}", elapsed.as_secs_f64());
+    }
+}
+
+fn live_row(node: &NodeStatus, elapsed: Duration) -> [String; 5] {
+    const SPINNER: [&str; 4] = ["◐", "◓", "◑", "◒"];
+    let mark = match node.state {
+        NodeState::Ready => "✓",
+        NodeState::Failed | NodeState::Degraded | NodeState::Offline => "✗",
+        NodeState::Pending | NodeState::Waiting => "·",
+        _ => SPINNER[(elapsed.as_millis() / POLL.as_millis()) as usize % SPINNER.len()],
+    };
+    [
+        format!("{mark} {}", node.name),
+        node.pool.to_string(),
+        format!("{:9}", node.state),
+        format!("{:>4}", age(node.since)),
+        node.reason.clone(),
+    ]
+}

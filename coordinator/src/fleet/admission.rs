@@ -1,0 +1,87 @@
+//! Whether a newcomer gets a seat, and under what name. No I/O.
+
+use muster_common::ids::NodeName;
+use muster_common::timestamp::Timestamp;
+use muster_common::wire::Reason;
+use serde::{Deserialize, Serialize};
+
+use crate::store::{Cluster, Token};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum TokenState {
+    Active,
+    Revoked,
+    Expired,
+    UsedUp,
+}
+
+impl TokenState {
+    pub fn of(token: &Token, now: Timestamp) -> Self {
+        if token.revoked {
+            Self::Revoked
+        } else if token.terms.expires_at.is_some_and(|end| end <= now) {
+            Self::Expired
+        } else if token.terms.most_uses.is_some_and(|most| token.uses >= most) {
+            Self::UsedUp
+        } else {
+            Self::Active
+        }
+    }
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Active => "active",
+            Self::Revoked => "revoked",
+            Self::Expired => "expired",
+            Self::UsedUp => "used up",
+        }
+    }
+}
+
+pub(super) struct Application<'a> {
+    pub cluster: &'a Cluster,
+    pub token: &'a Token,
+    pub seats_taken: u32,
+    pub approved: bool,
+    /// The name that it would like, and whether another node has that.
+    pub wanted: &'a NodeName,
+    pub wanted_is_taken: bool,
+    /// The name that it is listed under.
+    pub listed_as: &'a NodeName,
+}
+
+/// Why the newcomer must wait, if it must.
+pub(super) fn obstacle(application: &Application<'_>) -> Option<Reason> {
+    let Application { cluster, token, wanted, listed_as, .. } = *application;
+    let (pool, spec) = (&token.terms.pool, cluster.spec());
+    let seats = spec.pools.get(pool).map_or(Some(0), |pool| pool.seats());
+    let own_token = token.terms.name.is_some();
+    let vouched_for = own_token || application.approved;
+    let vouch = format!(
+        "if this machine is yours, run `muster node approve {listed_as}`; user-data made with --name needs no approval"
+    );
+    if let Some(seats) = seats.filter(|seats| application.seats_taken >= *seats) {
+        let cause = format!(
+            "pool {pool} is full ({seats} of {seats}); it waits for a seat, which `muster node replace` frees"
+        );
+        Some(
+            Reason::new(cause)
+                .with_fix("run `muster node replace NODE` on the node that it succeeds, or raise `count`"),
+        )
+    } else if own_token && application.wanted_is_taken {
+        let cause = format!("its token names it {wanted}, and that name is still in use");
+        Some(
+            Reason::new(cause)
+                .with_fix(format!("if it succeeds that node, run `muster node replace {wanted}`")),
+        )
+    } else if !vouched_for && cluster.state.filled_pools.contains(pool) {
+        let cause = format!("pool {pool} has been full, so a new controller needs approval");
+        Some(Reason::new(cause).with_fix(vouch))
+    } else if !vouched_for && seats.is_none() && spec.nodes.contains_key(listed_as) {
+        let cause = format!("pool {pool} is open, so a newcomer needs approval to claim `nodes.{listed_as}`");
+        Some(Reason::new(cause).with_fix(vouch))
+    } else {
+        None
+    }
+}

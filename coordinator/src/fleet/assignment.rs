@@ -1,0 +1,124 @@
+//! Derives a node's assignment, and holds its request until that changes.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::Context;
+use muster_common::digest::Sha256;
+use muster_common::timestamp::Timestamp;
+use muster_common::wire::{Assignment, Delivery, Generation, LONG_POLL, Pending, RefusalCode};
+
+use super::Coordinator;
+use super::enroll::removed;
+use super::wakeups::Audience;
+use crate::error::{Error, Result};
+use crate::store::{Admission, Cluster, Node};
+
+fn unknown_node() -> Error {
+    Error::refused(
+        RefusalCode::UnknownNode,
+        "the coordinator does not know this node; was its cluster deleted?",
+    )
+}
+
+impl Coordinator {
+    /// The node that holds this key, even if its certificate has expired.
+    pub async fn node_with_key(&self, key: Sha256) -> Result<Node> {
+        match self.store().read().await?.node_with_key(key).await? {
+            Some(node) if node.is_admitted() => Ok(node),
+            Some(node) if node.admission == Admission::Removed => Err(removed(&node.name)),
+            _ => Err(unknown_node()),
+        }
+    }
+
+    /// The node that holds this key, if it may do more than renew.
+    pub async fn current_node_with_key(&self, key: Sha256) -> Result<Node> {
+        let node = self.node_with_key(key).await?;
+        match node.admission {
+            Admission::Admitted { certificate_expires } if certificate_expires > Timestamp::now() => Ok(node),
+            _ => Err(Error::refused(
+                RefusalCode::CertificateExpired,
+                "the node's certificate has expired; renew it",
+            )),
+        }
+    }
+
+    /// `None` if the assignment is still the one tagged `have` when the long poll ends.
+    pub async fn next_assignment(
+        self: &Arc<Self>,
+        node: &Node,
+        have: Option<Sha256>,
+    ) -> Result<Option<Delivery>> {
+        let controller = self
+            .cluster_of(node)
+            .await?
+            .spec()
+            .pools
+            .get(&node.pool)
+            .is_some_and(|pool| pool.role.is_controller());
+        let audience = if controller { Audience::Controllers } else { Audience::Workers };
+        let end = tokio::time::Instant::now() + LONG_POLL;
+        loop {
+            // Subscribed before reading, so that no change falls between the two.
+            let mut wakeup = self.wakeups.subscribe(&node.cluster, audience);
+            let delivery = self.delivery(&self.current_node_with_key(node.key).await?).await?;
+            if Some(delivery.tag) != have {
+                return Ok(Some(delivery));
+            }
+            if tokio::time::timeout_at(end, wakeup.changed()).await.is_err() {
+                return Ok(None);
+            }
+        }
+    }
+
+    async fn cluster_of(&self, node: &Node) -> Result<Cluster> {
+        self.store().read().await?.cluster(&node.cluster).await?.ok_or_else(unknown_node)
+    }
+
+    async fn delivery(self: &Arc<Self>, node: &Node) -> Result<Delivery> {
+        let cluster = self.cluster_of(node).await?;
+        let (blueprint, control) = (cluster.blueprint(), &cluster.state.control);
+        let role = blueprint.spec.pools.get(&node.pool).context("a node's pool is not in the spec")?.role;
+        // Between the two reads it may have been removed, and would then get a worker's order.
+        if role.is_controller() && !control.knows(&node.id) {
+            return Err(removed(&node.name));
+        }
+        let mut tasks = Vec::new();
+        if control.task_runner() == Some(&node.id) {
+            tasks = self.store().read().await?.tasks(cluster.id()).await?;
+        }
+        let assignment = Assignment {
+            cluster: cluster.id().clone(),
+            name: node.name.clone(),
+            role,
+            distro: blueprint.spec.distro,
+            version: blueprint.version.clone(),
+            binary: self.binary(&blueprint.version, node.facts.arch).await?,
+            setup: blueprint
+                .resolve(node.view())
+                .map_or_else(Pending::Awaited, |resolved| Pending::Ready(resolved.setup)),
+            credentials: cluster.definition.secrets.for_role(role)?,
+            order: control.order_for(&node.id),
+            tasks: tasks.into_iter().map(|stored| stored.task).collect(),
+        };
+        // Every `apply` changes the tag, so that each node says when it has caught up.
+        let tagged = serde_json::to_vec(&(self.epoch, cluster.state.definition_revision, &assignment));
+        let tag = Sha256::of(tagged.context("cannot encode an assignment")?);
+        Ok(Delivery {
+            generation: Generation { epoch: self.epoch, number: cluster.state.revision },
+            tag,
+            assignment,
+        })
+    }
+
+    /// Where the binary with this digest is, if it is the one that the node is to run.
+    pub async fn assigned_binary(self: &Arc<Self>, node: &Node, digest: Sha256) -> Result<PathBuf> {
+        let cluster = self.cluster_of(node).await?;
+        match self.binary(&cluster.blueprint().version, node.facts.arch).await? {
+            Pending::Ready(artifact) if artifact.sha256 == digest => {
+                Ok(self.equipment.artifacts.path(digest))
+            }
+            _ => Err(Error::not_found("the node's assignment names no such binary")),
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! Gets each distro binary once for the whole fleet, from upstream or from an operator.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use anyhow::anyhow;
+use muster_common::distro::{Arch, Version};
+use muster_common::wire::{Artifact, Pending, Reason};
+
+use super::{Coordinator, log_failure};
+use crate::artifacts::{FetchError, Incoming};
+use crate::error::{Error, Result};
+use crate::store::{Event, EventKind};
+
+const FIRST_PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+const LONGEST_THROTTLING: Duration = Duration::from_secs(3600);
+
+/// Downloads under way, each with why its last try failed.
+#[derive(Default)]
+pub(super) struct Downloads(Mutex<HashMap<(Version, Arch), Option<String>>>);
+
+impl Coordinator {
+    /// The binary if it is here, else why not. Asking starts its download.
+    pub(super) async fn binary(self: &Arc<Self>, version: &Version, arch: Arch) -> Result<Pending<Artifact>> {
+        if let Some(artifact) = self.shelved(version, arch).await? {
+            return Ok(Pending::Ready(artifact));
+        }
+        let mut downloads = self.downloads.0.lock().expect("no holder panics");
+        let failure = downloads.entry((version.clone(), arch)).or_insert_with(|| {
+            tokio::spawn(self.clone().keep_downloading(version.clone(), arch));
+            None
+        });
+        let distro = version.distro();
+        Ok(Pending::Awaited(match failure {
+            None => Reason::new(format!("the coordinator is downloading {distro} {version} for {arch}")),
+            Some(cause) => Reason::new(format!("the coordinator cannot get {distro} {version} for {arch}: {cause}")).with_fix(
+                format!("it keeps trying; without internet, run `muster artifact add {distro} {version} FILE --arch {arch}`"),
+            ),
+        }))
+    }
+
+    async fn shelved(&self, version: &Version, arch: Arch) -> anyhow::Result<Option<Artifact>> {
+        let known = self.store().read().await?.artifact(version, arch).await?;
+        Ok(known.filter(|artifact| self.equipment.artifacts.holds(*artifact)))
+    }
+
+    async fn keep_downloading(self: Arc<Self>, version: Version, arch: Arch) {
+        let (key, mut pause) = ((version.clone(), arch), FIRST_PAUSE);
+        while let Err(error) = self.download_if_needed(&version, arch).await {
+            let cause = format!("{:#}", error.cause);
+            let earlier =
+                self.downloads.0.lock().expect("no holder panics").insert(key.clone(), Some(cause.clone()));
+            if earlier.flatten().as_ref() != Some(&cause) {
+                self.wakeups.wake_everyone();
+                let event = Event::new(
+                    EventKind::ArtifactFailed,
+                    format!("cannot get {version} for {arch}: {cause}"),
+                );
+                log_failure("record an event", self.record(event).await);
+            }
+            tokio::time::sleep(error.retry_after.unwrap_or_default().clamp(pause, LONGEST_THROTTLING)).await;
+            pause = (pause * 2).min(LONGEST_PAUSE);
+        }
+        self.downloads.0.lock().expect("no holder panics").remove(&key);
+        self.wakeups.wake_everyone();
+    }
+
+    async fn download_if_needed(&self, version: &Version, arch: Arch) -> Result<(), FetchError> {
+        let clusters = self.store().read().await?.clusters().await?;
+        if !clusters.iter().any(|cluster| cluster.blueprint().version == *version)
+            || self.shelved(version, arch).await?.is_some()
+        {
+            return Ok(());
+        }
+        let incoming = self.equipment.upstream.download(version, arch, &self.equipment.artifacts).await?;
+        let artifact = self.equipment.artifacts.keep(incoming).await?;
+        let mut session = self.store().write().await?;
+        match session.artifact(version, arch).await? {
+            Some(known) if known != artifact && !self.equipment.artifacts.holds(known) => {
+                return Err(anyhow!(
+                    "the cached file is gone, and upstream's is not the same: {}",
+                    known.sha256
+                )
+                .into());
+            }
+            // An operator was quicker.
+            Some(_) => return Ok(()),
+            None => session.save_artifact(version, arch, artifact).await?,
+        }
+        session.commit().await?;
+        let event = Event::new(
+            EventKind::ArtifactAdded,
+            format!("downloaded {version} for {arch}, sha256 {}", artifact.sha256),
+        );
+        Ok(self.record(event).await.map_err(Error::into_anyhow)?)
+    }
+
+    /// A wrong file can be corrected until a cluster runs on it.
+    pub async fn add_binary(
+        &self,
+        version: &Version,
+        arch: Arch,
+        incoming: Incoming,
+        operator: &str,
+    ) -> Result<Artifact> {
+        incoming.check_runs_on(arch).map_err(Error::bad_request)?;
+        let artifact = self.equipment.artifacts.keep(incoming).await?;
+        let mut session = self.store().write().await?;
+        if let Some(known) = session.artifact(version, arch).await?.filter(|known| *known != artifact) {
+            let clusters = session.clusters().await?;
+            if let Some(user) =
+                clusters.iter().find(|c| c.blueprint().version == *version && c.state.control.is_founded())
+            {
+                let (name, digest) = (user.name(), known.sha256);
+                return Err(Error::conflict(format!(
+                    "cluster {name} runs another file as {version} for {arch}: sha256 {digest}"
+                )));
+            }
+        }
+        session.save_artifact(version, arch, artifact).await?;
+        session.commit().await?;
+        self.wakeups.wake_everyone();
+        let message = format!("{operator} added {version} for {arch}, sha256 {}", artifact.sha256);
+        self.record(Event::new(EventKind::ArtifactAdded, message)).await?;
+        Ok(artifact)
+    }
+}

@@ -1,0 +1,69 @@
+//! Which changes to a spec can be carried out. One that would be ignored is refused instead.
+
+use muster_common::ids::PoolName;
+use muster_common::spec::{Blueprint, Spec};
+
+use crate::store::Node;
+
+/// Pools that are gone, or whose nodes would now be something else.
+pub(super) fn ended_pools(old: &Spec, new: &Spec) -> Vec<PoolName> {
+    let lives_on = |name, role| new.pools.get(name).is_some_and(|pool| pool.role == role);
+    old.pools
+        .iter()
+        .filter(|(name, pool)| !lives_on(*name, pool.role))
+        .map(|(name, _)| name.clone())
+        .collect()
+}
+
+pub(super) fn check(old: &Blueprint, new: &Blueprint, nodes: &[Node]) -> Result<(), String> {
+    if old.spec.distro != new.spec.distro {
+        return Err(format!(
+            "{} is a {} cluster; delete it or choose another name",
+            old.spec.name, old.spec.distro
+        ));
+    }
+    let members = || nodes.iter().filter(|node| node.is_admitted());
+    let ended = ended_pools(&old.spec, &new.spec);
+    if let Some(node) = members().find(|node| ended.contains(&node.pool)) {
+        return Err(format!(
+            "pool {} cannot be removed or given another role while {} is in it",
+            node.pool, node.name
+        ));
+    }
+    for (name, pool) in &new.spec.pools {
+        let taken = members().filter(|node| node.pool == *name).count();
+        if let Some(seats) = pool.seats().filter(|seats| (*seats as usize) < taken) {
+            return Err(format!("pool {name} has {taken} nodes, so its count cannot be {seats}"));
+        }
+    }
+    for node in members().filter(|node| node.joined) {
+        if let Some(field) = changed_field(old, new, node) {
+            return Err(format!(
+                "this changes {field} of {}, which has joined; this release cannot yet reconfigure or upgrade a \
+                 running node, so nothing was stored",
+                node.name
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// The first thing that differs among those that the distro reads only when it starts.
+fn changed_field(old: &Blueprint, new: &Blueprint, node: &Node) -> Option<&'static str> {
+    let (before, reserved_before) = old.settings(node.view()).ok()?;
+    let Ok((after, reserved_after)) = new.settings(node.view()) else { return Some("a variable") };
+    let balancing =
+        old.spec.config == new.spec.config && old.spec.controller_seats() != new.spec.controller_seats();
+    let differences = [
+        ("`version`", old.version != new.version),
+        ("`endpoint`", before.endpoint != after.endpoint),
+        ("`nodeIP`", before.node_ip != after.node_ip),
+        ("`externalIP`", before.external_ip != after.external_ip),
+        ("`labels`", before.labels != after.labels || reserved_before != reserved_after),
+        ("`taints`", before.taints != after.taints),
+        (if balancing { "the node-local load balancing" } else { "`config`" }, before.config != after.config),
+        ("`flags`", before.flags != after.flags),
+        ("the API's port", before.api_port != after.api_port),
+    ];
+    differences.into_iter().find(|(_, differs)| *differs).map(|(field, _)| field)
+}

@@ -1,0 +1,281 @@
+//! Turning a token and a key into a node, and renewing a node's certificate.
+
+use std::collections::HashMap;
+use std::net::IpAddr;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use muster_common::digest::Sha256;
+use muster_common::ids::{NodeId, NodeName};
+use muster_common::token::EnrollmentToken;
+use muster_common::wire::{Enroll, Facts, Identity, Reason, RefusalCode, Renew};
+
+use super::Coordinator;
+use super::admission::{self, Application, TokenState};
+use super::edit::Edit;
+use super::report::clean_facts;
+use crate::error::{Error, Result};
+use crate::pki::NodeKey;
+use crate::planner::Change;
+use crate::store::{Admission, Event, EventKind, Node, Token};
+
+/// Per pool. More are told to wait as well, but are not listed.
+const MOST_NEWCOMERS_LISTED: u32 = 100;
+
+/// Agents keep asking, so the same refusal becomes an event only now and then.
+#[derive(Default)]
+pub(super) struct RecentRefusals(Mutex<HashMap<Sha256, Instant>>);
+
+impl RecentRefusals {
+    const QUIET: Duration = Duration::from_secs(600);
+    /// Also bounds how many events strangers can cause in that time.
+    const MOST: usize = 500;
+
+    fn is_news(&self, message: &str) -> bool {
+        let mut recent = self.0.lock().expect("no holder panics");
+        recent.retain(|_, at| at.elapsed() < Self::QUIET);
+        let key = Sha256::of(message);
+        let news = recent.len() < Self::MOST && !recent.contains_key(&key);
+        if news {
+            recent.insert(key, Instant::now());
+        }
+        news
+    }
+}
+
+pub(super) fn removed(name: &NodeName) -> Error {
+    Error::refused(RefusalCode::NodeRemoved, format!("an operator removed {name} from its cluster"))
+}
+
+impl Coordinator {
+    pub async fn enroll(self: &Arc<Self>, request: Enroll, source: IpAddr) -> Result<Identity> {
+        let key = NodeKey::from_csr(&request.csr).map_err(Error::bad_request)?;
+        let facts = clean_facts(request.facts);
+        let presented = request.token.expose().parse::<EnrollmentToken>().ok();
+        let token = match &presented {
+            Some(presented) => self.store().read().await?.token(&presented.id).await?,
+            None => None,
+        };
+        let genuine = token
+            .as_ref()
+            .filter(|token| presented.is_some_and(|presented| presented.digest() == token.digest));
+        let result = match genuine {
+            Some(token) => self.admit(token, &key, facts.clone()).await,
+            None => Err(Error::refused(
+                RefusalCode::TokenRefused,
+                "the enrollment token is wrong, or its cluster was deleted; get new user-data with `muster user-data`",
+            )),
+        };
+        if let Err(Error::Refused(refusal)) = &result
+            && refusal.code == RefusalCode::TokenRefused
+        {
+            self.record_refusal(token.as_ref(), format!("refused {} at {source}: {refusal}", facts.hostname))
+                .await?;
+        }
+        result
+    }
+
+    async fn record_refusal(&self, token: Option<&Token>, message: String) -> Result<()> {
+        if !self.refusals.is_news(&message) {
+            return Ok(());
+        }
+        let cluster = match token {
+            Some(token) => self.store().read().await?.cluster(&token.cluster).await?,
+            None => None,
+        };
+        let cluster = cluster.map(|cluster| cluster.name().clone());
+        self.record(Event { cluster, ..Event::new(EventKind::EnrollmentRefused, message) }).await
+    }
+
+    async fn admit(self: &Arc<Self>, token: &Token, key: &NodeKey, facts: Facts) -> Result<Identity> {
+        let mut edit = self.edit(&token.cluster).await?;
+        let mut token =
+            edit.session.token(&token.id).await?.ok_or_else(|| Error::not_found("the token is gone"))?;
+        let listed = match edit.session.node_with_key(key.digest()).await? {
+            Some(node) if node.admission == Admission::Removed => return Err(removed(&node.name)),
+            // Its reply was lost. It has its seat, whatever has become of the token since.
+            Some(node)
+                if node.is_admitted()
+                    && (&node.cluster, &node.pool) == (&token.cluster, &token.terms.pool) =>
+            {
+                return self.certify(edit, node, key).await;
+            }
+            Some(node) if node.is_admitted() => {
+                return Err(Error::conflict(format!(
+                    "this machine is already the node {} of pool {}",
+                    node.name, node.pool
+                )));
+            }
+            // It has been given other user-data while it waited.
+            Some(node) if node.token != token.id => {
+                edit.session.delete_node(&node.id).await.map(|()| None)?
+            }
+            listed => listed,
+        };
+        let state = TokenState::of(&token, edit.now);
+        if state != TokenState::Active {
+            let pool = format!("{}/{}", edit.cluster.name(), token.terms.pool);
+            let message = format!(
+                "enrollment token {} is {}; get new user-data with `muster user-data {pool}`",
+                token.id,
+                state.as_str()
+            );
+            return Err(Error::refused(RefusalCode::TokenRefused, message));
+        }
+        let mut node = listed.clone().unwrap_or_else(|| newcomer(&edit, &token, key, &facts));
+        node.facts = facts;
+        if let Some(reason) = edit.name_and_judge(&mut node, &token).await? {
+            return Err(self.keep_waiting(edit, node, listed, reason).await?);
+        }
+        token.uses += 1;
+        edit.session.save_token(&token).await?;
+        edit.seat(&mut node).await?;
+        self.certify(edit, node, key).await
+    }
+
+    /// Lists the newcomer with its reason, and returns what to tell it.
+    async fn keep_waiting(
+        &self,
+        mut edit: Edit<'_>,
+        mut node: Node,
+        listed: Option<Node>,
+        reason: Reason,
+    ) -> Result<Error> {
+        let message = [Some(&reason.cause), reason.fix.as_ref()]
+            .into_iter()
+            .flatten()
+            .cloned()
+            .collect::<Vec<_>>()
+            .join(": ");
+        let approved = matches!(node.admission, Admission::Waiting { approved: true, .. });
+        (node.admission, node.offline) = (Admission::Waiting { reason, approved }, false);
+        if listed.is_some()
+            || edit.session.newcomers_waiting(&node.cluster, &node.pool).await? < MOST_NEWCOMERS_LISTED
+        {
+            if listed.as_ref().is_none_or(|listed| listed.admission != node.admission) {
+                edit.event(EventKind::EnrollmentWaiting, Some(&node.name), &message);
+            }
+            if listed.as_ref() != Some(&node) {
+                edit.session.save_node(&node).await?;
+                edit.commit().await?;
+            }
+            self.presence.heard_from(&node.id);
+        }
+        Ok(Error::refused(RefusalCode::NotAdmittedYet, message))
+    }
+
+    pub async fn renew(self: &Arc<Self>, node: &Node, request: &Renew) -> Result<Identity> {
+        let key = NodeKey::from_csr(&request.csr).map_err(Error::bad_request)?;
+        if key.digest() != node.key {
+            return Err(Error::bad_request("the certificate request is for another key than the node's"));
+        }
+        let mut edit = self.edit(&node.cluster).await?;
+        match edit.reread(node).await? {
+            node if node.is_admitted() => self.certify(edit, node, &key).await,
+            node => Err(removed(&node.name)),
+        }
+    }
+
+    async fn certify(&self, mut edit: Edit<'_>, mut node: Node, key: &NodeKey) -> Result<Identity> {
+        let certificate = self.authority.certify_node(&node.id, key, edit.now)?;
+        node.admission = Admission::Admitted { certificate_expires: certificate.expires };
+        edit.session.save_node(&node).await?;
+        let cluster = edit.cluster.name().clone();
+        edit.commit().await?;
+        self.presence.heard_from(&node.id);
+        let Node { id, name, pool, .. } = node;
+        Ok(Identity {
+            id,
+            name,
+            cluster,
+            pool,
+            certificate: certificate.chain,
+            renew_after: certificate.renew_after,
+        })
+    }
+}
+
+fn newcomer(edit: &Edit<'_>, token: &Token, key: &NodeKey, facts: &Facts) -> Node {
+    Node {
+        id: NodeId::random(),
+        cluster: token.cluster.clone(),
+        pool: token.terms.pool.clone(),
+        name: NodeName::from_hostname(&facts.hostname),
+        key: key.digest(),
+        token: token.id.clone(),
+        vars: token.terms.vars.clone(),
+        admission: Admission::Waiting { reason: Reason::default(), approved: false },
+        facts: facts.clone(),
+        enrolled_at: edit.now,
+        since: edit.now,
+        offline: false,
+        joined: false,
+        labels_requested: false,
+        report: None,
+    }
+}
+
+impl Edit<'_> {
+    /// Gives the newcomer a name that no other node has, and says why it must wait, if it must.
+    async fn name_and_judge(&mut self, node: &mut Node, token: &Token) -> Result<Option<Reason>> {
+        let approved = matches!(node.admission, Admission::Waiting { approved: true, .. });
+        // What was approved is a name, so an approved newcomer cannot pick another.
+        let approved_as = approved.then(|| node.name.clone());
+        node.name = NodeName::from_hostname(&node.facts.hostname);
+        let named = token
+            .terms
+            .name
+            .clone()
+            .or(approved_as)
+            .map_or_else(|| self.cluster.blueprint().name_for(node.view()), Ok);
+        let wanted = named.clone().unwrap_or_else(|_| node.name.clone());
+        let holder =
+            self.session.node_named(&node.cluster, &wanted).await?.filter(|holder| holder.id != node.id);
+        // A removed node's name is free once nothing is left to be cleared away under it.
+        let being_cleared = !self.session.tasks_about(&node.cluster, &wanted).await?.is_empty();
+        let wanted_is_taken = match holder {
+            // A node's own token outranks a stranger who merely waits under that name.
+            Some(holder)
+                if token.terms.name.is_some() && !holder.is_admitted() && holder.token != token.id =>
+            {
+                self.session.delete_node(&holder.id).await?;
+                being_cleared
+            }
+            holder => holder.is_some() || being_cleared,
+        };
+        node.name = if wanted_is_taken { wanted.with_suffix(&node.id) } else { wanted.clone() };
+        let seats_taken = self.session.seats_taken(&node.cluster, &node.pool).await?;
+        let (cluster, listed_as) = (&self.cluster, &node.name);
+        let application = Application {
+            cluster,
+            token,
+            seats_taken,
+            approved,
+            wanted: &wanted,
+            wanted_is_taken,
+            listed_as,
+        };
+        let no_name = named.err().map(|reason| {
+            Reason::new(format!("`nodeName` cannot be filled in: {}", reason.cause))
+                .with_fix("use `muster user-data --var`")
+        });
+        Ok(no_name.or_else(|| admission::obstacle(&application)))
+    }
+
+    async fn seat(&mut self, node: &mut Node) -> Result<()> {
+        (node.enrolled_at, node.since, node.offline) = (self.now, self.now, false);
+        self.event(
+            EventKind::Enrolled,
+            Some(&node.name),
+            format!("enrolled in pool {} with token {}", node.pool, node.token),
+        );
+        if self.is_controller(node) {
+            let taken = self.session.seats_taken(&node.cluster, &node.pool).await? + 1;
+            if self.cluster.spec().pools[&node.pool].seats() == Some(taken) {
+                self.cluster.state.filled_pools.insert(node.pool.clone());
+            }
+            self.plan(Change::Enrolled(node.id.clone(), node.name.clone())).await?;
+        }
+        Ok(())
+    }
+}

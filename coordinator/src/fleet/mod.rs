@@ -1,0 +1,115 @@
+//! What the coordinator does, apart from how it is asked: one file per kind of request.
+
+mod admission;
+mod apply;
+mod assignment;
+mod binaries;
+mod change_rules;
+mod edit;
+mod enroll;
+mod nodes;
+mod presence;
+mod report;
+mod status;
+mod tokens;
+mod wakeups;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+pub use apply::{Applied, ApplyRequest, Outcome, refusal_of};
+use muster_common::digest::Sha256;
+use muster_common::distro::Arch;
+use muster_common::endpoint::CoordinatorUrl;
+use muster_common::text::unknown;
+pub use status::{ClusterStatus, NodeStatus, PoolStatus};
+pub use tokens::{NewToken, TokenRequest, TokenStatus, UserDataReply, UserDataRequest};
+
+use crate::artifacts::{Shelf, Upstream};
+use crate::error::{Error, Result};
+use crate::pki::{Authority, AuthorityKeys};
+use crate::planner::Change;
+use crate::store::{Cluster, Event, Store};
+
+/// What a coordinator is started with.
+pub struct Equipment {
+    pub store: Store,
+    /// Where nodes reach it.
+    pub urls: Vec<CoordinatorUrl>,
+    /// Distro binaries.
+    pub artifacts: Shelf,
+    pub upstream: Upstream,
+    /// Every agent that was ever named in user-data.
+    pub agent_shelf: Shelf,
+    /// The agents that new user-data names.
+    pub agents: BTreeMap<Arch, Sha256>,
+}
+
+pub struct Coordinator {
+    pub equipment: Equipment,
+    pub authority: Authority,
+    epoch: u64,
+    wakeups: wakeups::Wakeups,
+    presence: presence::Presence,
+    downloads: binaries::Downloads,
+    refusals: enroll::RecentRefusals,
+}
+
+impl Coordinator {
+    /// Takes up where the store left off.
+    pub async fn start(equipment: Equipment) -> Result<Arc<Self>> {
+        let mut session = equipment.store.write().await?;
+        let authority = Authority::new(session.authority_or(&AuthorityKeys::generate()?).await?)?;
+        let epoch = session.epoch().await?;
+        session.commit().await?;
+        let (wakeups, presence, downloads, refusals) = Default::default();
+        let this = Arc::new(Self { equipment, authority, epoch, wakeups, presence, downloads, refusals });
+        let clusters = this.store().read().await?.clusters().await?;
+        for cluster in clusters {
+            // Everyone gets a full period of grace: our own downtime is no node's silence.
+            let nodes = this.store().read().await?.nodes(cluster.id()).await?;
+            nodes.iter().filter(|node| !node.offline).for_each(|node| this.presence.heard_from(&node.id));
+            this.replan(cluster.id(), Change::Reconsider).await?;
+        }
+        tokio::spawn(this.clone().watch_for_silence());
+        Ok(this)
+    }
+
+    pub fn store(&self) -> &Store {
+        &self.equipment.store
+    }
+
+    pub async fn cluster_named(&self, name: &str) -> Result<Cluster> {
+        let mut session = self.store().read().await?;
+        if let Some(cluster) = session.cluster_named(name).await? {
+            return Ok(cluster);
+        }
+        let clusters = session.clusters().await?;
+        let names: Vec<_> = clusters.iter().map(|cluster| cluster.name().as_str()).collect();
+        let none_yet = if names.is_empty() { "; there is none yet, see `muster apply`" } else { "" };
+        Err(Error::not_found(unknown("cluster", name, &names) + none_yet))
+    }
+
+    /// For an event that belongs to no other change.
+    pub async fn record(&self, event: Event) -> Result<()> {
+        let mut session = self.store().write().await?;
+        session.add_event(&event).await?;
+        session.commit().await?;
+        log(&event);
+        Ok(())
+    }
+}
+
+fn log(event: &Event) {
+    let subject =
+        [event.cluster.as_ref().map(ToString::to_string), event.node.as_ref().map(ToString::to_string)];
+    let subject: Vec<_> = subject.into_iter().flatten().collect();
+    tracing::info!("{}{}{}", subject.join("/"), if subject.is_empty() { "" } else { ": " }, event.message);
+}
+
+/// For work that no caller waits for.
+fn log_failure(doing: &str, result: Result<()>) {
+    if let Err(error) = result {
+        tracing::error!("cannot {doing}: {:#}", error.into_anyhow());
+    }
+}

@@ -1,0 +1,131 @@
+//! Takes in what nodes report. An unchanged report is a heartbeat, and costs no write.
+
+use std::sync::Arc;
+
+use muster_common::text::printable;
+use muster_common::wire::{Facts, NodeState, Reason, Report, Step, TaskOutcome, Work};
+
+use super::Coordinator;
+use super::edit::Edit;
+use super::enroll::removed;
+use super::wakeups::Audience;
+use crate::error::Result;
+use crate::planner::Change;
+use crate::store::{EventKind, Node};
+
+const MOST_LOG_LINES: usize = 20;
+const MOST_STEPS: usize = 32;
+const LONGEST_LINE: usize = 600;
+const LONGEST_WORD: usize = 253;
+
+impl Coordinator {
+    pub async fn take_report(self: &Arc<Self>, node: &Node, report: Report) -> Result<()> {
+        self.presence.heard_from(&node.id);
+        let report = clean(report);
+        if !node.offline && node.report.as_ref() == Some(&report) {
+            return Ok(());
+        }
+        let mut edit = self.edit(&node.cluster).await?;
+        let mut node = edit.reread(node).await?;
+        if !node.is_admitted() {
+            return Err(removed(&node.name));
+        }
+        if edit.is_controller(&node) {
+            edit.plan(Change::Reported(node.id.clone(), report.standing.clone())).await?;
+        }
+        let is_member = edit.cluster.state.control.is_member(&node.id);
+        if is_member {
+            edit.settle_tasks(&report).await?;
+        }
+        // A controller joins by the planner's record alone; that is what `node remove` relies on.
+        node.joined |= is_member
+            || (!edit.is_controller(&node) && (report.standing.joined || report.state == NodeState::Ready));
+        edit.note_state(&mut node, &report);
+        if node.facts != report.facts {
+            node.facts = report.facts.clone();
+            edit.wake_node(&node);
+        }
+        edit.request_labels(&mut node).await?;
+        (node.report, node.offline) = (Some(report), false);
+        edit.session.save_node(&node).await?;
+        edit.commit().await
+    }
+}
+
+impl Edit<'_> {
+    fn note_state(&mut self, node: &mut Node, report: &Report) {
+        if !node.offline && node.report.as_ref().is_some_and(|last| last.state == report.state) {
+            return;
+        }
+        node.since = self.now;
+        let cause = report.reason.as_ref().map_or("", |reason| &reason.cause);
+        let (kind, message) = match report.state {
+            NodeState::Ready => (EventKind::NodeReady, "ready".to_owned()),
+            NodeState::Degraded => (EventKind::NodeDegraded, format!("degraded: {cause}")),
+            NodeState::Failed => (EventKind::NodeFailed, format!("failed at {}: {cause}", report.step)),
+            _ => return,
+        };
+        self.event(kind, Some(&node.name), message);
+    }
+
+    async fn request_labels(&mut self, node: &mut Node) -> Result<()> {
+        if node.joined
+            && !node.labels_requested
+            && let Ok((_, labels)) = self.cluster.blueprint().settings(node.view())
+        {
+            node.labels_requested = true;
+            if !labels.is_empty() {
+                self.add_task(&node.id, &node.name, Work::Label { node: node.name.clone(), labels }).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn settle_tasks(&mut self, report: &Report) -> Result<()> {
+        for (id, outcome) in &report.tasks {
+            let Some(mut stored) = self.session.task(self.cluster.id(), id).await? else { continue };
+            if let TaskOutcome::Failed(cause) = outcome {
+                stored.last_failure = Some(cause.clone());
+                self.session.save_task(self.cluster.id(), &stored).await?;
+                continue;
+            }
+            self.session.delete_task(id).await?;
+            self.wake(Audience::Controllers);
+            if matches!(stored.task.work, Work::Forget { .. }) {
+                self.plan(Change::Forgotten(stored.node)).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// What a node says is bounded, and cannot steer a terminal, before it is stored or shown.
+fn clean(mut report: Report) -> Report {
+    let line = |text: &String| printable(text, LONGEST_LINE);
+    let step = |step: &Step| Step(printable(&step.0, 32).into());
+    report.step = step(&report.step);
+    report.reason =
+        report.reason.map(|reason| Reason { cause: line(&reason.cause), fix: reason.fix.as_ref().map(line) });
+    report.log = report.log[report.log.len().saturating_sub(MOST_LOG_LINES)..].iter().map(line).collect();
+    report.steps.truncate(MOST_STEPS);
+    report.steps.iter_mut().for_each(|timing| timing.name = step(&timing.name));
+    for outcome in report.tasks.values_mut() {
+        if let TaskOutcome::Failed(cause) = outcome {
+            *cause = line(cause);
+        }
+    }
+    Report { facts: clean_facts(report.facts), ..report }
+}
+
+pub(super) fn clean_facts(mut facts: Facts) -> Facts {
+    for text in [
+        &mut facts.hostname,
+        &mut facts.os,
+        &mut facts.os_version,
+        &mut facts.kernel,
+        &mut facts.agent_version,
+    ] {
+        *text = printable(text, LONGEST_WORD);
+    }
+    facts
+}

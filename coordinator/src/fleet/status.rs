@@ -1,0 +1,220 @@
+//! Clusters and nodes as operators see them. Scripts read these fields, so none is ever dropped.
+
+use std::net::IpAddr;
+
+use muster_common::distro::{Distro, Role, Version};
+use muster_common::endpoint::Endpoint;
+use muster_common::ids::{ClusterName, NodeId, NodeName, PoolName};
+use muster_common::timestamp::Timestamp;
+use muster_common::wire::{Facts, NodeState, Reason, Step, StepTiming, Work};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::Coordinator;
+use crate::error::{Error, Result};
+use crate::store::{Admission, Cluster, Node, StoredTask};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct NodeStatus {
+    pub name: NodeName,
+    pub id: NodeId,
+    pub cluster: ClusterName,
+    pub pool: PoolName,
+    pub role: Role,
+    /// pending, preparing, waiting, starting, ready, degraded, failed, offline or removing.
+    pub state: NodeState,
+    pub step: Step,
+    /// Empty when the node is ready.
+    pub reason: String,
+    pub fix: Option<String>,
+    pub since: Timestamp,
+    /// False for a newcomer that waits for a seat or for approval.
+    pub admitted: bool,
+    pub joined: bool,
+    /// Whether it has taken up the spec as last applied.
+    pub up_to_date: bool,
+    #[serde(rename = "nodeIP")]
+    #[schema(value_type = Option<String>)]
+    pub node_ip: Option<IpAddr>,
+    #[serde(rename = "externalIP")]
+    #[schema(value_type = Option<String>)]
+    pub external_ip: Option<IpAddr>,
+    pub enrolled_at: Timestamp,
+    pub certificate_expires_at: Option<Timestamp>,
+    pub facts: Facts,
+    pub steps: Vec<StepTiming>,
+    pub log: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ClusterStatus {
+    pub name: ClusterName,
+    pub distro: Distro,
+    pub version: Version,
+    pub endpoint: Option<Endpoint>,
+    pub created_at: Timestamp,
+    pub founded: bool,
+    /// Every seat is taken, and every node is ready with the spec as last applied.
+    pub ready: bool,
+    /// Empty when the cluster is ready.
+    pub reason: String,
+    pub ready_nodes: u32,
+    pub expected_nodes: u32,
+    pub pools: Vec<PoolStatus>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PoolStatus {
+    pub name: PoolName,
+    pub role: Role,
+    pub count: Option<u32>,
+    pub enrolled: u32,
+    pub ready: u32,
+    /// `count`, or in an open pool the nodes that are not offline.
+    pub expected: u32,
+}
+
+impl NodeStatus {
+    fn of(node: Node, cluster: &Cluster) -> Option<Self> {
+        let role = cluster.spec().pools.get(&node.pool)?.role;
+        let report = node.report.as_ref();
+        let (state, reason) = match (&node.admission, report) {
+            _ if node.offline => {
+                let last = report.map_or(NodeState::Pending, |report| report.state);
+                let fix = "check that the machine is on and reaches the coordinator; `muster-agent status` on it says more";
+                (
+                    NodeState::Offline,
+                    Reason::new(format!("its agent has stopped reporting; it was {last}")).with_fix(fix),
+                )
+            }
+            (Admission::Waiting { reason, .. }, _) => (NodeState::Pending, reason.clone()),
+            (_, None) => (NodeState::Pending, Reason::new("it has enrolled, and not reported yet")),
+            (_, Some(report)) => (report.state, report.reason.clone().unwrap_or_default()),
+        };
+        Some(Self {
+            cluster: cluster.name().clone(),
+            role,
+            state,
+            step: report.map_or(Step::ENROLL, |report| report.step.clone()),
+            reason: reason.cause,
+            fix: reason.fix,
+            since: node.since,
+            admitted: node.is_admitted(),
+            joined: node.joined,
+            up_to_date: report
+                .is_some_and(|report| report.generation.number >= cluster.state.definition_revision),
+            node_ip: report.and_then(|report| report.standing.address),
+            external_ip: report.and_then(|report| report.standing.external_address),
+            enrolled_at: node.enrolled_at,
+            certificate_expires_at: match node.admission {
+                Admission::Admitted { certificate_expires } => Some(certificate_expires),
+                _ => None,
+            },
+            steps: report.map(|report| report.steps.clone()).unwrap_or_default(),
+            log: report.map(|report| report.log.clone()).unwrap_or_default(),
+            name: node.name,
+            id: node.id,
+            pool: node.pool,
+            facts: node.facts,
+        })
+    }
+
+    fn is_done(&self) -> bool {
+        self.state == NodeState::Ready && self.up_to_date
+    }
+}
+
+impl ClusterStatus {
+    fn of(cluster: &Cluster, nodes: &[NodeStatus], tasks: &[StoredTask]) -> Self {
+        let spec = cluster.spec();
+        let pools = spec.pools.iter().map(|(name, pool)| {
+            let count = |chosen: fn(&NodeStatus) -> bool| {
+                nodes.iter().filter(|node| node.admitted && node.pool == *name && chosen(node)).count() as u32
+            };
+            let expected = pool.seats().unwrap_or_else(|| count(|node| node.state != NodeState::Offline));
+            let (enrolled, ready) = (count(|_| true), count(NodeStatus::is_done));
+            PoolStatus { name: name.clone(), role: pool.role, count: pool.seats(), enrolled, ready, expected }
+        });
+        let pools: Vec<_> = pools.collect();
+        let reasons: Vec<_> =
+            pools.iter().flat_map(PoolStatus::shortfalls).chain(tasks.first().map(describe_task)).collect();
+        Self {
+            name: spec.name.clone(),
+            distro: spec.distro,
+            version: cluster.blueprint().version.clone(),
+            endpoint: spec.endpoint.clone(),
+            created_at: cluster.state.created_at,
+            founded: cluster.state.control.is_founded(),
+            ready: reasons.is_empty(),
+            reason: reasons.join("; "),
+            ready_nodes: pools.iter().map(|pool| pool.ready).sum(),
+            expected_nodes: pools.iter().fold(0, |sum, pool| pool.expected.saturating_add(sum)),
+            pools,
+        }
+    }
+}
+
+impl PoolStatus {
+    fn shortfalls(&self) -> impl Iterator<Item = String> {
+        let missing = self.expected.saturating_sub(self.enrolled);
+        let counts =
+            [(missing, "not enrolled"), (self.expected.saturating_sub(self.ready + missing), "not ready")];
+        counts
+            .into_iter()
+            .filter(|(count, _)| *count > 0)
+            .map(|(count, what)| format!("{}: {count} {what}", self.name))
+    }
+}
+
+fn describe_task(stored: &StoredTask) -> String {
+    let work = match stored.task.work {
+        Work::Label { .. } => "set the labels of",
+        Work::Forget { .. } | Work::Unknown => "clear away",
+    };
+    let failure = stored.last_failure.as_ref().map(|cause| format!(" ({cause})")).unwrap_or_default();
+    format!("a controller has yet to {work} {}{failure}", stored.node_name)
+}
+
+impl Coordinator {
+    /// The one with this name, or all.
+    pub(super) async fn clusters_matching(&self, name: Option<&str>) -> Result<Vec<Cluster>> {
+        match name {
+            Some(name) => Ok(vec![self.cluster_named(name).await?]),
+            None => Ok(self.store().read().await?.clusters().await?),
+        }
+    }
+
+    pub async fn cluster_statuses(&self, name: Option<&str>) -> Result<Vec<ClusterStatus>> {
+        let mut statuses = Vec::new();
+        for cluster in self.clusters_matching(name).await? {
+            // Nodes first: a node's task is stored with the report that makes it ready.
+            let nodes = self.statuses_in(&cluster).await?;
+            let tasks = self.store().read().await?.tasks(cluster.id()).await?;
+            statuses.push(ClusterStatus::of(&cluster, &nodes, &tasks));
+        }
+        Ok(statuses)
+    }
+
+    pub async fn node_statuses(&self, cluster: Option<&str>) -> Result<Vec<NodeStatus>> {
+        let mut statuses = Vec::new();
+        for cluster in self.clusters_matching(cluster).await? {
+            statuses.extend(self.statuses_in(&cluster).await?);
+        }
+        Ok(statuses)
+    }
+
+    pub async fn node_status(&self, node: Node) -> Result<NodeStatus> {
+        let cluster = self.store().read().await?.cluster(&node.cluster).await?;
+        cluster
+            .and_then(|cluster| NodeStatus::of(node, &cluster))
+            .ok_or_else(|| Error::not_found("the node is gone"))
+    }
+
+    async fn statuses_in(&self, cluster: &Cluster) -> Result<Vec<NodeStatus>> {
+        let nodes = self.store().read().await?.nodes(cluster.id()).await?;
+        Ok(nodes.into_iter().filter_map(|node| NodeStatus::of(node, cluster)).collect())
+    }
+}

@@ -1,0 +1,237 @@
+//! Making and revoking enrollment tokens, and handing out their user-data.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use muster_common::ids::{ClusterName, NodeName, PoolName, TokenId};
+use muster_common::secret::Secret;
+use muster_common::spec::{Vars, is_var_name};
+use muster_common::text::{printable, unknown};
+use muster_common::timestamp::Timestamp;
+use muster_common::token::EnrollmentToken;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::Coordinator;
+use super::admission::TokenState;
+use super::edit::Edit;
+use crate::error::{Error, Result};
+use crate::store::{EventKind, Token, TokenTerms, UserData};
+use crate::user_data::{self, Format, Ingredients};
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct UserDataRequest {
+    pub format: Format,
+    /// Gives the node this name and a single-use token of its own.
+    pub name: Option<NodeName>,
+    /// Bound to the token, so a node cannot choose them.
+    #[schema(value_type = std::collections::BTreeMap<String, String>)]
+    pub vars: Vars,
+    /// The user-data of this existing token instead.
+    pub token_id: Option<TokenId>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct UserDataReply {
+    pub user_data: Secret,
+    pub token_id: TokenId,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct TokenRequest {
+    pub expires_in_seconds: Option<u64>,
+    /// How many nodes it may admit.
+    pub uses: Option<u32>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct TokenStatus {
+    pub id: TokenId,
+    pub cluster: ClusterName,
+    pub pool: PoolName,
+    /// The node whose own token it is.
+    pub name: Option<NodeName>,
+    pub state: TokenState,
+    pub uses: u32,
+    pub max_uses: Option<u32>,
+    pub created_at: Timestamp,
+    pub expires_at: Option<Timestamp>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct NewToken {
+    pub token: Secret,
+    #[serde(flatten)]
+    pub status: TokenStatus,
+}
+
+impl TokenStatus {
+    fn of(token: Token, cluster: &ClusterName) -> Self {
+        let state = TokenState::of(&token, Timestamp::now());
+        let TokenTerms { pool, name, expires_at, most_uses: max_uses, .. } = token.terms;
+        let (id, uses, created_at) = (token.id, token.uses, token.created_at);
+        Self { id, cluster: cluster.clone(), pool, name, state, uses, max_uses, created_at, expires_at }
+    }
+}
+
+impl Coordinator {
+    /// The same request gives the same bytes until its token is revoked.
+    pub async fn user_data(
+        self: &Arc<Self>,
+        cluster: &str,
+        pool: &str,
+        request: UserDataRequest,
+        operator: &str,
+    ) -> Result<UserDataReply> {
+        if let Some((name, _)) =
+            request.vars.iter().find(|(name, value)| !is_var_name(name) || value.contains('\0'))
+        {
+            let rule = "a variable is named with a letter, then letters, digits and `_`, and holds no NUL";
+            return Err(Error::bad_request(format!("`{}`: {rule}", printable(name, 64))));
+        }
+        if request.token_id.is_some() && (request.name.is_some() || !request.vars.is_empty()) {
+            return Err(Error::bad_request("an existing token's name and variables cannot be changed"));
+        }
+        let (mut edit, plain) = self.edit_pool(cluster, pool).await?;
+        let most_uses = request.name.is_some().then_some(1);
+        let terms = TokenTerms { name: request.name, vars: request.vars, most_uses, ..plain };
+        let existing =
+            edit.session.tokens(edit.cluster.id()).await?.into_iter().find(|token| match &request.token_id {
+                Some(id) => token.id == *id && token.terms.pool == terms.pool,
+                None => token.terms == terms && !token.revoked,
+            });
+        let token = match (existing, request.token_id) {
+            (Some(token), _) => token,
+            (None, Some(id)) => return Err(Error::not_found(format!("{cluster}/{pool} has no token {id}"))),
+            (None, None) => {
+                let superseded =
+                    |old: &Token| old.terms.name.is_some() && old.terms.name == terms.name && old.uses == 0;
+                edit.revoke_tokens(superseded, "newer user-data was made for that name").await?;
+                self.mint(&mut edit, terms, operator).await?.0
+            }
+        };
+        let script = edit.session.user_data(&token.id).await?.script;
+        edit.commit().await?;
+        Ok(UserDataReply {
+            user_data: user_data::in_format(&script, request.format),
+            warnings: warnings(&token),
+            token_id: token.id,
+        })
+    }
+
+    pub async fn create_token(
+        self: &Arc<Self>,
+        cluster: &str,
+        pool: &str,
+        request: TokenRequest,
+        operator: &str,
+    ) -> Result<NewToken> {
+        if request.uses == Some(0) || request.expires_in_seconds == Some(0) {
+            return Err(Error::bad_request("a token needs at least one use and one second"));
+        }
+        let (mut edit, plain) = self.edit_pool(cluster, pool).await?;
+        let expires_at = request.expires_in_seconds.map(|seconds| edit.now + Duration::from_secs(seconds));
+        let terms = TokenTerms { expires_at, most_uses: request.uses, explicit: true, ..plain };
+        let (token, secret) = self.mint(&mut edit, terms, operator).await?;
+        let status = TokenStatus::of(token, edit.cluster.name());
+        edit.commit().await?;
+        Ok(NewToken { token: secret, status })
+    }
+
+    /// Nodes that it has admitted are not affected.
+    pub async fn revoke_token(self: &Arc<Self>, id: &TokenId, operator: &str) -> Result<()> {
+        let token = self.store().read().await?.token(id).await?;
+        let token = token
+            .ok_or_else(|| Error::not_found(format!("there is no token {id}; see `muster get tokens`")))?;
+        let mut edit = self.edit(&token.cluster).await?;
+        edit.revoke_tokens(|token| token.id == *id, &format!("{operator} said so")).await?;
+        edit.commit().await
+    }
+
+    pub async fn token_statuses(&self, cluster: Option<&str>) -> Result<Vec<TokenStatus>> {
+        let mut statuses = Vec::new();
+        for cluster in self.clusters_matching(cluster).await? {
+            let tokens = self.store().read().await?.tokens(cluster.id()).await?;
+            statuses.extend(tokens.into_iter().map(|token| TokenStatus::of(token, cluster.name())));
+        }
+        Ok(statuses)
+    }
+
+    /// Locks the cluster, and returns the terms of the pool's shared token.
+    async fn edit_pool(self: &Arc<Self>, cluster: &str, pool: &str) -> Result<(Edit<'_>, TokenTerms)> {
+        let edit = self.edit(self.cluster_named(cluster).await?.id()).await?;
+        let pools = || edit.cluster.spec().pools.keys();
+        let found = pools().find(|name| name.as_str() == pool).cloned();
+        let pool = found.ok_or_else(|| {
+            Error::not_found(unknown("pool", pool, &pools().map(PoolName::as_str).collect::<Vec<_>>()))
+        })?;
+        let urls = self.equipment.urls.clone();
+        Ok((
+            edit,
+            TokenTerms {
+                pool,
+                name: None,
+                vars: Vars::new(),
+                expires_at: None,
+                most_uses: None,
+                urls,
+                explicit: false,
+            },
+        ))
+    }
+
+    async fn mint(&self, edit: &mut Edit<'_>, terms: TokenTerms, operator: &str) -> Result<(Token, Secret)> {
+        let secret = EnrollmentToken::random();
+        let script = user_data::script(&Ingredients {
+            pool: format!("{}/{}", edit.cluster.name(), terms.pool),
+            urls: &terms.urls,
+            ca: self.authority.fingerprint(),
+            agents: &self.equipment.agents,
+            token: &secret,
+        });
+        if user_data::in_format(&script, Format::CloudConfig).expose().len() >= user_data::LARGEST {
+            return Err(Error::conflict(
+                "the user-data would be over 4 KB; give the coordinator fewer or shorter URLs",
+            ));
+        }
+        let message = format!("{operator} made token {} for pool {}", secret.id, terms.pool);
+        edit.event(EventKind::TokenCreated, terms.name.as_ref(), message);
+        let (id, cluster, digest) = (secret.id.clone(), edit.cluster.id().clone(), secret.digest());
+        let token = Token { id, cluster, digest, terms, created_at: edit.now, uses: 0, revoked: false };
+        edit.session.create_token(&token, &UserData { script }).await?;
+        Ok((token, secret.to_secret()))
+    }
+}
+
+impl Edit<'_> {
+    pub async fn revoke_tokens(&mut self, chosen: impl Fn(&Token) -> bool, because: &str) -> Result<()> {
+        for token in self.session.tokens(self.cluster.id()).await? {
+            if !token.revoked && chosen(&token) {
+                self.event(
+                    EventKind::TokenRevoked,
+                    None,
+                    format!("token {} is revoked: {because}", token.id),
+                );
+                self.session.save_token(&Token { revoked: true, ..token }).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn warnings(token: &Token) -> Vec<String> {
+    let loopback = token.terms.urls.iter().filter(|url| url.0.is_loopback()).map(|url| {
+        format!(
+            "{url} is a loopback URL, which other machines cannot reach; start the coordinator with --url"
+        )
+    });
+    let state = TokenState::of(token, Timestamp::now());
+    let spent = (state != TokenState::Active)
+        .then(|| format!("token {} is {}, so this admits no machine", token.id, state.as_str()));
+    loopback.chain(spent).collect()
+}

@@ -1,0 +1,16 @@
+//! The coordinator and its command line.
+//!
+//! Requests enter through [`api`], are carried out by [`fleet`], decided by [`planner`] and remembered
+//! by [`store`]. These modules serve the binary and its tests, and are no stable interface.
+
+pub mod api;
+pub mod artifacts;
+pub mod cli;
+pub mod error;
+mod files;
+pub mod fleet;
+pub mod pki;
+pub mod planner;
+pub mod server;
+pub mod store;
+pub mod user_data;

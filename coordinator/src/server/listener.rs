@@ -1,0 +1,79 @@
+//! Accepts connections, tells TLS from plain HTTP, and notes who each peer is.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use axum::Router;
+use hyper::service::{Service, service_fn};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use muster_common::digest::Sha256;
+use rustls::server::{Acceptor, ParsedCertificate};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::time::timeout;
+use tokio_rustls::LazyConfigAcceptor;
+
+use super::tls::Tls;
+use crate::api::{self, Peer};
+use crate::fleet::Coordinator;
+
+const HANDSHAKE_LIMIT: Duration = Duration::from_secs(20);
+/// Longer than the pause between an agent's heartbeats.
+const IDLE_LIMIT: Duration = Duration::from_secs(60);
+const TLS_HANDSHAKE_RECORD: u8 = 0x16;
+
+struct Entrance {
+    coordinator: Arc<Coordinator>,
+    tls: Tls,
+    router: Router,
+}
+
+pub async fn serve(listener: TcpListener, coordinator: Arc<Coordinator>, tls: Tls) {
+    let entrance = Arc::new(Entrance { router: api::router(coordinator.clone()), coordinator, tls });
+    loop {
+        match listener.accept().await {
+            // A connection that fails is its peer's concern, and the internet has many.
+            Ok((stream, from)) => {
+                drop(tokio::spawn(entrance.clone().welcome(stream, from.ip().to_canonical())))
+            }
+            Err(error) => {
+                tracing::warn!("cannot accept a connection: {error}");
+                tokio::time::sleep(Duration::from_millis(200)).await;
+            }
+        }
+    }
+}
+
+impl Entrance {
+    async fn welcome(self: Arc<Self>, stream: TcpStream, address: IpAddr) -> Result<()> {
+        stream.set_nodelay(true)?;
+        let mut first = [0];
+        timeout(HANDSHAKE_LIMIT, stream.peek(&mut first)).await??;
+        if first != [TLS_HANDSHAKE_RECORD] {
+            return self.converse(stream, Peer { address, encrypted: false, key: None }).await;
+        }
+        let hello = timeout(HANDSHAKE_LIMIT, LazyConfigAcceptor::new(Acceptor::default(), stream)).await??;
+        let config = self.tls.config_for(&self.coordinator.authority, hello.client_hello().server_name())?;
+        let stream = timeout(HANDSHAKE_LIMIT, hello.into_stream(config)).await??;
+        let leaf = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
+        let key = leaf
+            .map(ParsedCertificate::try_from)
+            .transpose()?
+            .map(|leaf| Sha256::of(leaf.subject_public_key_info()));
+        self.converse(stream, Peer { address, encrypted: true, key }).await
+    }
+
+    async fn converse(&self, stream: impl AsyncRead + AsyncWrite + Unpin, peer: Peer) -> Result<()> {
+        let router = TowerToHyperService::new(self.router.clone());
+        let service = service_fn(move |mut request: hyper::Request<hyper::body::Incoming>| {
+            request.extensions_mut().insert(peer);
+            router.call(request)
+        });
+        let mut http = hyper::server::conn::http1::Builder::new();
+        http.timer(TokioTimer::new()).header_read_timeout(IDLE_LIMIT);
+        Ok(http.serve_connection(TokioIo::new(stream), service).await?)
+    }
+}

@@ -1,0 +1,108 @@
+//! Starting a coordinator, with no set-up.
+
+mod addresses;
+mod agents;
+mod data_dir;
+mod listener;
+mod tls;
+
+use std::fs::File;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::Result;
+pub use data_dir::DataDir;
+use muster_common::digest::Sha256;
+use muster_common::endpoint::CoordinatorUrl;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use tokio::net::TcpListener;
+
+use crate::artifacts::{Shelf, Upstream};
+use crate::error::Error;
+use crate::files;
+use crate::fleet::{Coordinator, Equipment};
+use crate::store::{Database, LockedStore};
+
+/// The operator whose token is in the data folder.
+pub const ADMIN: &str = "admin";
+
+#[derive(Debug, clap::Args)]
+pub struct Options {
+    /// The folder for the database, keys and cached binaries [default: /var/lib/muster-coordinator for
+    /// root, else ~/.local/share/muster]
+    #[arg(long, env = "MUSTER_DATA_DIR", value_name = "DIR")]
+    pub data_dir: Option<PathBuf>,
+    /// The address and port to listen on [default: port 7543 of every address]
+    #[arg(long, env = "MUSTER_LISTEN", value_name = "ADDR")]
+    pub listen: Option<String>,
+    /// Where nodes reach the coordinator; repeat it for several [default: this machine's address]
+    #[arg(long, env = "MUSTER_URL", value_delimiter = ',')]
+    pub url: Vec<CoordinatorUrl>,
+    /// postgres://USER:PASSWORD@HOST/NAME [default: SQLite in the data folder]
+    #[arg(long, env = "MUSTER_DATABASE", value_name = "URL", hide_env_values = true)]
+    pub database: Option<String>,
+    /// Get k3s and k0s from this mirror instead of their release sites
+    #[arg(long, env = "MUSTER_MIRROR", value_name = "URL", hide_env_values = true)]
+    pub mirror: Option<reqwest::Url>,
+    /// A folder with agents for more architectures, named like muster-agent-arm64
+    #[arg(long, env = "MUSTER_AGENT_DIR", value_name = "DIR")]
+    pub agent_dir: Option<PathBuf>,
+}
+
+/// A coordinator that holds its port and its folder, and answers once it is run.
+pub struct Server {
+    pub coordinator: Arc<Coordinator>,
+    pub data_dir: DataDir,
+    listener: TcpListener,
+    tls: tls::Tls,
+    _claim: File,
+}
+
+impl Server {
+    pub async fn prepare(options: Options) -> Result<Self> {
+        let data_dir = options.data_dir.map_or_else(DataDir::default_for_user, |dir| Ok(DataDir(dir)))?;
+        let database =
+            options.database.map_or_else(|| Ok(Database::Sqlite(data_dir.database())), |url| url.parse())?;
+        let claim = data_dir.claim()?;
+        // Every node holds connections, and the usual soft limit is 1024.
+        let _ = getrlimit(Resource::RLIMIT_NOFILE)
+            .and_then(|(_, hard)| setrlimit(Resource::RLIMIT_NOFILE, hard, hard));
+        let listener = addresses::listen(options.listen.as_deref()).await?;
+        let bound = listener.local_addr()?;
+        let urls = if options.url.is_empty() { vec![addresses::guessed_url(bound)] } else { options.url };
+        let local_url = addresses::local_url(bound);
+        let hosts = urls
+            .iter()
+            .chain([&local_url])
+            .map(|url| url.0.host())
+            .chain(["localhost"])
+            .map(str::to_owned)
+            .collect();
+
+        let store = LockedStore::open(&database).await?;
+        let key = data_dir.master_key(store.holds_secrets().await?)?;
+        let agent_shelf = Shelf::open(data_dir.path().join("agents"))?;
+        let equipment = Equipment {
+            store: store.unlock(key),
+            urls,
+            artifacts: Shelf::open(data_dir.path().join("artifacts"))?,
+            upstream: Upstream { mirror: options.mirror },
+            agents: agents::stock(&agent_shelf, options.agent_dir.as_deref()).await?,
+            agent_shelf,
+        };
+        let coordinator = Coordinator::start(equipment).await.map_err(Error::into_anyhow)?;
+
+        let mut session = coordinator.store().write().await?;
+        session.set_operator_token(ADMIN, Sha256::of(data_dir.admin_token()?.expose())).await?;
+        session.commit().await?;
+        files::write_private(&data_dir.ca_file(), coordinator.authority.root_pem())?;
+        files::write_private(&data_dir.local_url_file(), format!("{local_url}\n"))?;
+        let tls = tls::Tls::new(&coordinator.authority, hosts)?;
+        Ok(Self { coordinator, data_dir, listener, tls, _claim: claim })
+    }
+
+    /// Never returns. Stopping at any instant is safe, since nothing is acknowledged before it is stored.
+    pub async fn run(self) {
+        listener::serve(self.listener, self.coordinator, self.tls).await;
+    }
+}

@@ -1,0 +1,109 @@
+//! TLS for one port: only the agents' reserved name is asked for a client certificate.
+
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use muster_common::pin::{crypto_provider, ignoring_dates};
+use muster_common::wire::AGENT_SERVER_NAME;
+use rustls::client::danger::HandshakeSignatureValid;
+use rustls::pki_types::{CertificateDer, UnixTime};
+use rustls::server::WebPkiClientVerifier;
+use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
+use rustls::sign::SingleCertAndKey;
+use rustls::{DigitallySignedStruct, DistinguishedName, RootCertStore, ServerConfig, SignatureScheme};
+
+use crate::pki::Authority;
+
+/// Well within the certificate's year.
+const REISSUE_AFTER: Duration = Duration::from_secs(7 * 86_400);
+
+pub struct Tls {
+    hosts: Vec<String>,
+    current: Mutex<Configs>,
+}
+
+struct Configs {
+    made: Instant,
+    for_agents: Arc<ServerConfig>,
+    for_people: Arc<ServerConfig>,
+}
+
+impl Tls {
+    pub fn new(authority: &Authority, hosts: Vec<String>) -> Result<Self> {
+        Ok(Self { current: Mutex::new(Configs::new(authority, &hosts)?), hosts })
+    }
+
+    pub fn config_for(&self, authority: &Authority, server_name: Option<&str>) -> Result<Arc<ServerConfig>> {
+        let mut current = self.current.lock().expect("no holder panics");
+        if current.made.elapsed() > REISSUE_AFTER {
+            *current = Configs::new(authority, &self.hosts)?;
+        }
+        Ok(if server_name == Some(AGENT_SERVER_NAME) { &current.for_agents } else { &current.for_people }
+            .clone())
+    }
+}
+
+impl Configs {
+    fn new(authority: &Authority, hosts: &[String]) -> Result<Self> {
+        let certificate = Arc::new(SingleCertAndKey::from(authority.certify_server(hosts)?));
+        let mut roots = RootCertStore::empty();
+        roots.add(authority.root().clone())?;
+        let nodes =
+            WebPkiClientVerifier::builder_with_provider(Arc::new(roots), crypto_provider()).build()?;
+        let start =
+            ServerConfig::builder_with_provider(crypto_provider()).with_safe_default_protocol_versions()?;
+        let for_agents = start.clone().with_client_cert_verifier(Arc::new(AnyDate(nodes)));
+        Ok(Self {
+            made: Instant::now(),
+            for_agents: Arc::new(for_agents.with_cert_resolver(certificate.clone())),
+            for_people: Arc::new(start.with_no_client_auth().with_cert_resolver(certificate)),
+        })
+    }
+}
+
+/// Lets an expired certificate through, so that it can be renewed; each route then checks the date on
+/// record. No certificate is fine too, for enrollment.
+#[derive(Debug)]
+struct AnyDate(Arc<dyn ClientCertVerifier>);
+
+impl ClientCertVerifier for AnyDate {
+    fn client_auth_mandatory(&self) -> bool {
+        false
+    }
+
+    fn root_hint_subjects(&self) -> &[DistinguishedName] {
+        self.0.root_hint_subjects()
+    }
+
+    fn verify_client_cert(
+        &self,
+        leaf: &CertificateDer<'_>,
+        chain: &[CertificateDer<'_>],
+        now: UnixTime,
+    ) -> Result<ClientCertVerified, rustls::Error> {
+        ignoring_dates(now, |at| self.0.verify_client_cert(leaf, chain, at))
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        self.0.verify_tls12_signature(message, certificate, signature)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        self.0.verify_tls13_signature(message, certificate, signature)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.0.supported_verify_schemes()
+    }
+}

@@ -1,0 +1,127 @@
+//! Machines that have shown a good token: those admitted, those waiting to be, and those removed.
+
+use anyhow::Result;
+use muster_common::digest::Sha256;
+use muster_common::ids::{ClusterId, NodeId, NodeName, PoolName, TokenId};
+use muster_common::spec::{NodeView, Vars};
+use muster_common::timestamp::Timestamp;
+use muster_common::wire::{Facts, Reason, Report};
+use serde::{Deserialize, Serialize};
+use sqlx::query;
+
+use super::{Session, json};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Node {
+    pub id: NodeId,
+    pub cluster: ClusterId,
+    pub pool: PoolName,
+    pub name: NodeName,
+    /// Of its public key, which is its identity.
+    pub key: Sha256,
+    pub token: TokenId,
+    pub vars: Vars,
+    pub admission: Admission,
+    pub facts: Facts,
+    pub enrolled_at: Timestamp,
+    /// When it entered its present state.
+    pub since: Timestamp,
+    pub offline: bool,
+    /// Whether it has ever been part of the cluster.
+    pub joined: bool,
+    /// Whether a task has been made for its reserved labels.
+    pub labels_requested: bool,
+    pub report: Option<Report>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Admission {
+    /// It holds no seat and no certificate.
+    Waiting {
+        reason: Reason,
+        approved: bool,
+    },
+    Admitted {
+        certificate_expires: Timestamp,
+    },
+    /// Kept, so that the machine is told to stop if it returns.
+    Removed,
+}
+
+impl Node {
+    pub fn view(&self) -> NodeView<'_> {
+        NodeView { id: &self.id, name: &self.name, pool: &self.pool, vars: &self.vars, facts: &self.facts }
+    }
+
+    pub fn is_admitted(&self) -> bool {
+        matches!(self.admission, Admission::Admitted { .. })
+    }
+}
+
+impl Session<'_> {
+    pub async fn save_node(&mut self, node: &Node) -> Result<()> {
+        let admission = match node.admission {
+            Admission::Waiting { .. } => "waiting",
+            Admission::Admitted { .. } => "admitted",
+            Admission::Removed => "removed",
+        };
+        let upsert = query(
+            "INSERT INTO nodes VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT (id) DO UPDATE SET \
+             name = excluded.name, admission = excluded.admission, document = excluded.document",
+        );
+        let upsert = upsert.bind(node.id.as_str()).bind(node.cluster.as_str()).bind(node.pool.as_str());
+        let upsert =
+            upsert.bind(node.name.as_str()).bind(node.key.to_string()).bind(admission).bind(json(node)?);
+        self.execute(upsert).await.map(drop)
+    }
+
+    pub async fn delete_node(&mut self, id: &NodeId) -> Result<()> {
+        self.execute(query("DELETE FROM nodes WHERE id = $1").bind(id.as_str())).await.map(drop)
+    }
+
+    pub async fn node(&mut self, id: &NodeId) -> Result<Option<Node>> {
+        self.document(query("SELECT document FROM nodes WHERE id = $1").bind(id.as_str())).await
+    }
+
+    pub async fn node_with_key(&mut self, key: Sha256) -> Result<Option<Node>> {
+        self.document(query("SELECT document FROM nodes WHERE key_digest = $1").bind(key.to_string())).await
+    }
+
+    /// In all clusters, without removed ones.
+    pub async fn nodes_named(&mut self, name: &str) -> Result<Vec<Node>> {
+        self.documents(
+            query("SELECT document FROM nodes WHERE name = $1 AND admission <> 'removed'").bind(name),
+        )
+        .await
+    }
+
+    pub async fn node_named(&mut self, cluster: &ClusterId, name: &NodeName) -> Result<Option<Node>> {
+        let select = query(
+            "SELECT document FROM nodes WHERE name = $1 AND cluster_id = $2 AND admission <> 'removed'",
+        );
+        self.document(select.bind(name.as_str()).bind(cluster.as_str())).await
+    }
+
+    /// Without removed ones, by pool and name.
+    pub async fn nodes(&mut self, cluster: &ClusterId) -> Result<Vec<Node>> {
+        let select = query(
+            "SELECT document FROM nodes WHERE cluster_id = $1 AND admission <> 'removed' ORDER BY pool, name",
+        );
+        self.documents(select.bind(cluster.as_str())).await
+    }
+
+    pub async fn seats_taken(&mut self, cluster: &ClusterId, pool: &PoolName) -> Result<u32> {
+        let count = query(
+            "SELECT count(*) FROM nodes WHERE cluster_id = $1 AND admission = 'admitted' AND pool = $2",
+        );
+        self.count(count.bind(cluster.as_str()).bind(pool.as_str())).await
+    }
+
+    pub async fn newcomers_waiting(&mut self, cluster: &ClusterId, pool: &PoolName) -> Result<u32> {
+        let count =
+            query("SELECT count(*) FROM nodes WHERE cluster_id = $1 AND admission = 'waiting' AND pool = $2");
+        self.count(count.bind(cluster.as_str()).bind(pool.as_str())).await
+    }
+}

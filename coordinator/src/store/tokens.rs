@@ -1,0 +1,81 @@
+//! Enrollment tokens, each with the user-data that was made for it.
+
+use anyhow::{Context, Result};
+use muster_common::digest::Sha256;
+use muster_common::endpoint::CoordinatorUrl;
+use muster_common::ids::{ClusterId, NodeName, PoolName, TokenId};
+use muster_common::secret::Secret;
+use muster_common::spec::Vars;
+use muster_common::timestamp::Timestamp;
+use serde::{Deserialize, Serialize};
+use sqlx::query;
+
+use super::{Session, json};
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Token {
+    pub id: TokenId,
+    pub cluster: ClusterId,
+    pub digest: Sha256,
+    pub terms: TokenTerms,
+    pub created_at: Timestamp,
+    pub uses: u32,
+    pub revoked: bool,
+}
+
+/// All that is fixed when a token is made. `user-data` reuses a token whose terms are the same.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct TokenTerms {
+    pub pool: PoolName,
+    /// Set for a node's own token.
+    pub name: Option<NodeName>,
+    pub vars: Vars,
+    pub expires_at: Option<Timestamp>,
+    pub most_uses: Option<u32>,
+    pub urls: Vec<CoordinatorUrl>,
+    /// Made by `token create`, so never handed out by a plain `user-data`.
+    pub explicit: bool,
+}
+
+/// Frozen, so that a later release hands out the same bytes.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct UserData {
+    pub script: Secret,
+}
+
+fn place(id: &TokenId) -> String {
+    format!("token {id}")
+}
+
+impl Session<'_> {
+    pub async fn create_token(&mut self, token: &Token, user_data: &UserData) -> Result<()> {
+        let sealed = self.store.key.seal(&place(&token.id), user_data)?;
+        let insert = query("INSERT INTO tokens VALUES ($1, $2, $3, $4)").bind(token.id.as_str());
+        self.execute(insert.bind(token.cluster.as_str()).bind(json(token)?).bind(sealed)).await.map(drop)
+    }
+
+    pub async fn save_token(&mut self, token: &Token) -> Result<()> {
+        let update = query("UPDATE tokens SET document = $1 WHERE id = $2");
+        self.execute(update.bind(json(token)?).bind(token.id.as_str())).await.map(drop)
+    }
+
+    pub async fn token(&mut self, id: &TokenId) -> Result<Option<Token>> {
+        self.document(query("SELECT document FROM tokens WHERE id = $1").bind(id.as_str())).await
+    }
+
+    /// Oldest first.
+    pub async fn tokens(&mut self, cluster: &ClusterId) -> Result<Vec<Token>> {
+        let select = query("SELECT document FROM tokens WHERE cluster_id = $1").bind(cluster.as_str());
+        let mut tokens: Vec<Token> = self.documents(select).await?;
+        tokens.sort_by(|a, b| (a.created_at, &a.id).cmp(&(b.created_at, &b.id)));
+        Ok(tokens)
+    }
+
+    pub async fn user_data(&mut self, id: &TokenId) -> Result<UserData> {
+        let sealed =
+            self.text(query("SELECT sealed_user_data FROM tokens WHERE id = $1").bind(id.as_str())).await?;
+        self.store.key.open(&place(id), &sealed.with_context(|| format!("token {id} is gone"))?)
+    }
+}

@@ -1,0 +1,13 @@
+//! The real `muster` binary on loopback, driven by its CLI and by simulated agents.
+//!
+//! With `MUSTER_TEST_POSTGRES` set to a server's URL, every test runs on PostgreSQL instead of SQLite.
+
+mod access;
+mod artifacts;
+mod bootstrap;
+mod enrollment;
+mod specs;
+mod startup;
+mod store;
+mod support;
+mod user_data;

@@ -1,0 +1,67 @@
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+
+use crate::support::*;
+
+#[tokio::test]
+async fn the_first_screen_leads_to_a_valid_spec_and_shows_no_secret() {
+    let mut coordinator = Coordinator::stopped().await;
+    let screen = coordinator.start(&[]).await;
+    assert_says(&screen, &format!("muster login {} --ca sha256:{}", coordinator.url(), coordinator.ca()));
+    assert_says(&screen, "loopback");
+    assert!(!screen.contains(coordinator.data("admin.token").trim()));
+    let example: Vec<_> = screen.lines().skip_while(|line| !line.contains("apiVersion")).take(8).collect();
+    fs::write(coordinator.path("cluster.yaml"), example.join("\n")).unwrap();
+    assert_says(&coordinator.run("validate -f cluster.yaml").await.unwrap(), "valid: cluster demo");
+    for entry in fs::read_dir(coordinator.path("data"))
+        .unwrap()
+        .map(Result::unwrap)
+        .filter(|entry| entry.file_name() != "lock")
+    {
+        assert_eq!(entry.metadata().unwrap().permissions().mode() & 0o077, 0, "{entry:?}");
+    }
+}
+
+#[tokio::test]
+async fn serve_with_a_spec_prints_each_pools_one_liner() {
+    let mut coordinator = Coordinator::stopped().await;
+    fs::write(coordinator.path("c.yaml"), spec(POOLS)).unwrap();
+    let screen = coordinator.start(&["-f", "c.yaml"]).await;
+    for pool in ["control", "workers"] {
+        assert_says(
+            &screen,
+            &coordinator.run(&format!("user-data demo/{pool} --format one-liner")).await.unwrap(),
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_folder_in_use_or_without_its_key_is_refused() {
+    let mut coordinator = Coordinator::with_cluster(POOLS).await;
+    assert_says(&coordinator.run("serve").await.unwrap_err(), "another coordinator is running");
+    coordinator.kill().await;
+    assert_says(&coordinator.run("get nodes").await.unwrap_err(), "cannot reach the coordinator");
+
+    let (path, key) = (coordinator.path("data/master.key"), coordinator.data("master.key"));
+    fs::remove_file(&path).unwrap();
+    assert_says(&coordinator.run("serve").await.unwrap_err(), "master.key is missing");
+    assert!(!path.exists());
+    fs::write(&path, "0".repeat(64)).unwrap();
+    assert_says(&coordinator.run("serve").await.unwrap_err(), "the master key is not the one");
+    fs::write(&path, format!("\u{feff}{}", key.replace('\n', "\r\n"))).unwrap();
+    coordinator.start(&[]).await;
+    assert_eq!(coordinator.get("clusters").await.len(), 1);
+}
+
+#[tokio::test]
+async fn a_database_url_is_never_repeated() {
+    let mut coordinator = Coordinator::stopped().await;
+    for url in [
+        "mysql://me:hunter2@127.0.0.1/db",
+        &coordinator.mirror.url.replace("http://", "postgres://me:hunter2@"),
+    ] {
+        coordinator.database = Some(url.to_owned());
+        let failure = coordinator.run("serve").await.unwrap_err();
+        assert!(failure.to_lowercase().contains("postgres") && !failure.contains("hunter2"), "{failure}");
+    }
+}

@@ -1,0 +1,168 @@
+use futures_util::future::join_all;
+use muster::pki::ClusterSecrets;
+use muster::store::{Cluster, Database, Definition, Event, EventKind, LockedStore, MasterKey, Store};
+use muster_common::spec::Blueprint;
+use muster_common::timestamp::Timestamp;
+use sqlx::{AnyConnection, AssertSqlSafe, Connection, Row};
+use tempfile::TempDir;
+
+use crate::support::*;
+
+struct Place {
+    url: String,
+    key: muster_common::secret::Secret,
+    _folder: TempDir,
+}
+
+impl Place {
+    async fn new() -> Self {
+        let folder = TempDir::new().unwrap();
+        let url = postgres().await.unwrap_or_else(|| format!("sqlite://{}/test.db", folder.path().display()));
+        Self { url, key: MasterKey::generate(), _folder: folder }
+    }
+
+    /// Each call stands for another coordinator.
+    async fn open(&self) -> anyhow::Result<Store> {
+        Ok(LockedStore::open(&self.url.parse::<Database>()?).await?.unlock(MasterKey::parse(&self.key)?))
+    }
+}
+
+async fn sql(url: &str, statement: &str) -> Vec<sqlx::any::AnyRow> {
+    sqlx::any::install_default_drivers();
+    let mut connection = AnyConnection::connect(url).await.unwrap();
+    sqlx::raw_sql(AssertSqlSafe(statement)).fetch_all(&mut connection).await.unwrap()
+}
+
+fn blueprint(rest: &str) -> Blueprint {
+    let (reading, sources) = muster_common::spec::read(spec(rest).as_bytes(), &mut |_| unreachable!());
+    Blueprint { spec: reading.spec.unwrap(), version: K0S.parse().unwrap(), sources }
+}
+
+async fn create(store: &Store) -> Option<Cluster> {
+    let blueprint = blueprint(POOLS);
+    let definition =
+        Definition { secrets: ClusterSecrets::generate(blueprint.spec.distro).unwrap(), blueprint };
+    let mut session = store.write().await.unwrap();
+    let cluster = session.create_cluster(definition, Timestamp::now()).await.unwrap();
+    session.commit().await.unwrap();
+    cluster
+}
+
+#[tokio::test]
+async fn a_cluster_is_created_once_and_read_back_whole() {
+    let place = Place::new().await;
+    let (one, other) = (place.open().await.unwrap(), place.open().await.unwrap());
+    let created: Vec<_> = join_all([create(&one), create(&other)]).await.into_iter().flatten().collect();
+    assert_eq!(place.open().await.unwrap().read().await.unwrap().clusters().await.unwrap(), created);
+    assert_eq!(created.len(), 1);
+}
+
+#[tokio::test]
+async fn a_stale_revision_cannot_be_saved() {
+    let place = Place::new().await;
+    let store = place.open().await.unwrap();
+    let mut cluster = create(&store).await.unwrap();
+    let mut stale = cluster.clone();
+    let mut session = store.write().await.unwrap();
+    session.save_cluster(&mut cluster).await.unwrap();
+    assert_says(
+        &session.save_cluster(&mut stale).await.unwrap_err().to_string(),
+        "changed while it was being planned",
+    );
+}
+
+#[tokio::test]
+async fn writers_in_two_coordinators_take_turns() {
+    let place = Place::new().await;
+    let stores = [place.open().await.unwrap(), place.open().await.unwrap()];
+    let id = create(&stores[0]).await.unwrap().id().clone();
+    let writes = (0..20).map(async |n| {
+        let mut session = stores[n % 2].write().await.unwrap();
+        let mut cluster = session.lock_cluster(&id).await.unwrap().unwrap();
+        cluster.state.filled_pools.insert(format!("p{n}").parse().unwrap());
+        session.save_cluster(&mut cluster).await.unwrap();
+        session.commit().await.unwrap();
+    });
+    join_all(writes).await;
+    let state = stores[1].read().await.unwrap().cluster(&id).await.unwrap().unwrap().state;
+    assert_eq!((state.revision, state.filled_pools.len()), (21, 20));
+}
+
+#[tokio::test]
+async fn only_a_committed_definition_is_ever_seen() {
+    let place = Place::new().await;
+    let (writer, reader) = (place.open().await.unwrap(), place.open().await.unwrap());
+    let id = create(&writer).await.unwrap().id().clone();
+    for (endpoint, commit, expected) in [("undone", false, None), ("kept", true, Some("kept"))] {
+        let mut session = writer.write().await.unwrap();
+        let mut cluster = session.lock_cluster(&id).await.unwrap().unwrap();
+        session
+            .redefine_cluster(&mut cluster, blueprint(&format!("{POOLS}endpoint: {endpoint}")))
+            .await
+            .unwrap();
+        session.cluster(&id).await.unwrap();
+        if commit {
+            session.commit().await.unwrap()
+        } else {
+            drop(session)
+        }
+        for store in [&writer, &reader] {
+            let seen = store.read().await.unwrap().cluster(&id).await.unwrap().unwrap();
+            assert_eq!(seen.spec().endpoint.as_ref().map(|endpoint| endpoint.host()), expected);
+        }
+    }
+}
+
+#[tokio::test]
+async fn events_keep_their_order_and_the_oldest_are_pruned() {
+    let place = Place::new().await;
+    let store = place.open().await.unwrap();
+    let mut session = store.write().await.unwrap();
+    for n in 0..10 {
+        session.add_event(&Event::new(EventKind::Enrolled, n.to_string())).await.unwrap();
+    }
+    session.keep_latest_events(3).await.unwrap();
+    let kept: Vec<_> =
+        session.events(None, 100).await.unwrap().into_iter().map(|event| event.message).collect();
+    assert_eq!(kept, ["7", "8", "9"]);
+}
+
+#[tokio::test]
+async fn a_store_from_a_later_release_is_refused() {
+    let place = Place::new().await;
+    place.open().await.unwrap();
+    sql(&place.url, "INSERT INTO muster_schema VALUES (999)").await;
+    assert_says(&place.open().await.err().unwrap().to_string(), "version 999, from a later muster");
+}
+
+#[tokio::test]
+async fn no_secret_is_in_the_database_or_the_log_in_clear() {
+    let coordinator = Coordinator::with_cluster(&format!(
+        "{POOLS}host: {{files: [{{path: /k, content: hunter2, secret: true}}]}}"
+    ))
+    .await;
+    let token = coordinator.token("demo/control").await;
+    let credentials = Agent::enrolled(&coordinator, "demo/control", "c1").await.current().await.credentials;
+    let url = coordinator
+        .database
+        .clone()
+        .unwrap_or_else(|| format!("sqlite://{}", coordinator.path("data/muster.db").display()));
+    let mut everything = std::fs::read_to_string(coordinator.path("log")).unwrap();
+    for table in ["settings", "operator_tokens", "clusters", "tokens", "nodes", "events"] {
+        for row in sql(&url, &format!("SELECT * FROM {table}")).await {
+            everything.extend((0..row.len()).filter_map(|column| row.try_get::<String, _>(column).ok()));
+        }
+    }
+    assert_says(&everything, "\"hostname\":\"c1\"");
+    let (admin, controller) = (coordinator.data("admin.token"), credentials.controller.unwrap().token);
+    for secret in [
+        "hunter2",
+        "PRIVATE KEY",
+        &token[18..],
+        admin.trim(),
+        controller.expose(),
+        credentials.worker_token.expose(),
+    ] {
+        assert!(!everything.contains(secret), "{secret}");
+    }
+}

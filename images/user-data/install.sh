@@ -1,0 +1,34 @@
+#!/bin/sh
+# Installs the muster agent, which makes this machine a node of @POOL@.
+set -u;
+PATH=$PATH:/usr/sbin:/usr/bin:/sbin:/bin;
+say() { echo "muster: $*" >&2; (echo "muster: $*" >>/dev/console) 2>/dev/null; };
+get() {
+  if command -v curl >/dev/null; then curl -gfksS --connect-timeout 5 -y 30 -Y 100 -o "$2" "$1";
+  # Some busybox builds crash on -T, or lack the other option.
+  else wget -q -t 1 -T 30 --no-check-certificate -O "$2" "$1" || wget -q -t 1 -O "$2" "$1"; fi;
+};
+case $(uname -m) in x86_64|amd64) sum="@amd64@";; aarch64|arm64) sum="@arm64@";; arm*) sum="@arm@";; *) sum="";; esac;
+[ -n "$sum" ] || { say "this user-data has no agent for $(uname -m)"; exit 1; };
+command -v curl >/dev/null || command -v wget >/dev/null || { say "curl or wget is needed"; exit 1; };
+command -v sha256sum >/dev/null || { say "sha256sum is needed"; exit 1; };
+dir=$(mktemp -d /var/lib/muster-install.XXXXXX) || { say "cannot write to /var/lib; run this as root"; exit 1; };
+set -- @HOSTS@;
+tries=0;
+while :; do
+  for host; do
+    for scheme in https http; do
+      get "$scheme://$host/download/agent/$sum" "$dir/muster-agent" 2>"$dir/log" || continue;
+      [ "$(sha256sum <"$dir/muster-agent")" = "$sum  -" ] && break 3;
+      echo "what $host sent is not the expected agent" >"$dir/log";
+    done;
+  done;
+  [ $((tries % 30)) = 0 ] && say "waiting for the coordinator at $*: $(tail -n 1 "$dir/log")";
+  tries=$((tries + 1));
+  sleep $((tries < 60 ? 1 : 5));
+done;
+chmod 700 "$dir/muster-agent";
+echo @TOKEN@ | "$dir/muster-agent" install @URLS@ --ca-sha256 @CA@ --token-file -;
+status=$?;
+rm -rf "$dir";
+exit $status;
