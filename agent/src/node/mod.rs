@@ -31,7 +31,12 @@ pub async fn reconcile(agent: &Agent) {
         downloaded.mark_unchanged();
         let stopped = node.pass(&inbox).await.err();
         let downloading = stopped.as_ref().is_some_and(|stopped| stopped.step == Step::DOWNLOAD);
+        let superseded = matches!(stopped, Some(Stopped { halt: Halt::Superseded, .. }));
         let pause = node.steps.end_pass(stopped, || backoff.next(PATIENT));
+        // Not before: `ready` with this generation tells `muster wait` that the change has been made.
+        if let Some(delivery) = inbox.delivery.filter(|_| !superseded) {
+            agent.board.post(|posts| posts.generation = delivery.generation);
+        }
         tokio::select! {
             () = node.steps.news() => backoff.reset(),
             _ = downloaded.changed(), if downloading => {}
@@ -54,9 +59,7 @@ impl Node<'_> {
         }
         let Some(delivery) = &inbox.delivery else { return Ok(()) };
         let assignment = &delivery.assignment;
-        agent.board.post(|posts| {
-            (posts.generation, posts.name) = (delivery.generation, Some(assignment.name.clone()))
-        });
+        agent.board.post(|posts| posts.name = Some(assignment.name.clone()));
         if record.life.as_ref().is_some_and(|life| life.ending) {
             self.set_aside().await?;
         }

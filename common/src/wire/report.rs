@@ -13,7 +13,7 @@ use crate::timestamp::Timestamp;
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Report {
-    /// The generation that the agent is working on.
+    /// The latest generation that the agent has carried out, or is held up at.
     pub generation: Generation,
     pub state: NodeState,
     pub step: Step,
