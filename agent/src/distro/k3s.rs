@@ -1,9 +1,13 @@
 //! The k3s driver.
 
+use std::net::{IpAddr, Ipv4Addr};
+
 use anyhow::Result;
 use muster_common::digest::Sha256;
 use muster_common::distro::{Distro, Role};
+use muster_common::endpoint::Endpoint;
 use muster_common::secret::Secret;
+use muster_common::wire::Settings;
 use serde_json::{Map, Value};
 
 use super::plan::{USUAL_API_PORT, api_port, append, set};
@@ -14,6 +18,14 @@ const NODE_PASSWORD: &str = "/etc/rancher/node/password";
 
 /// Names by which the binary acts as another tool.
 pub const LINKS: [&str; 3] = ["kubectl", "crictl", "ctr"];
+
+/// Where a server reaches its own supervisor. Its kubeconfig may name the bare API server instead.
+pub fn supervisor(settings: &Settings) -> Endpoint {
+    let flag = settings.flags.iter().rev().find_map(|flag| flag.strip_prefix("--bind-address="));
+    let bound = flag.or_else(|| settings.config.get("bind-address")?.as_str());
+    let ip = bound.and_then(|text| text.parse::<IpAddr>().ok()).filter(|ip| !ip.is_unspecified());
+    Endpoint::from(ip.unwrap_or(Ipv4Addr::LOCALHOST.into())).or_port(api_port(settings))
+}
 
 pub fn plan(spec: &Spec) -> Result<Plan> {
     let layout = Layout::of(Distro::K3s);

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use hyper::StatusCode;
-use muster_common::endpoint::Endpoint;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -23,10 +22,6 @@ pub struct Api<'a> {
 impl<'a> Api<'a> {
     pub fn new(root: &'a Root, subject: &'a Subject) -> Self {
         Self { root, subject, open: None }
-    }
-
-    pub fn server(&self) -> Result<Endpoint> {
-        Ok(kubeconfig::access(self.root, self.subject.distro, self.subject.role)?.server)
     }
 
     pub async fn send(&mut self, request: Request) -> Result<Response> {

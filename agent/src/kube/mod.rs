@@ -9,10 +9,13 @@ mod tasks;
 use std::net::IpAddr;
 
 use muster_common::distro::{Distro, Role};
+use muster_common::endpoint::Endpoint;
 use muster_common::ids::NodeName;
-use muster_common::wire::{Assignment, Credentials, Pending};
+use muster_common::wire::{Assignment, Credentials, Pending, Settings};
 pub use observe::observe;
 pub use tasks::perform_tasks;
+
+use crate::distro::k3s;
 
 /// The part of an assignment that it takes to watch a started distro.
 #[derive(Debug, Clone, PartialEq)]
@@ -22,19 +25,22 @@ pub struct Subject {
     name: NodeName,
     credentials: Credentials,
     external_ip: Option<IpAddr>,
+    k3s_supervisor: Endpoint,
 }
 
 impl Subject {
     pub fn of(assignment: &Assignment) -> Self {
+        let settings = match &assignment.setup {
+            Pending::Ready(setup) => &setup.settings,
+            Pending::Awaited(_) => &Settings::default(),
+        };
         Self {
             distro: assignment.distro,
             role: assignment.role,
             name: assignment.name.clone(),
             credentials: assignment.credentials.clone(),
-            external_ip: match &assignment.setup {
-                Pending::Ready(setup) => setup.settings.external_ip,
-                Pending::Awaited(_) => None,
-            },
+            external_ip: settings.external_ip,
+            k3s_supervisor: k3s::supervisor(settings),
         }
     }
 }

@@ -182,7 +182,7 @@ impl Observer<'_> {
     }
 
     async fn check_admission(&mut self) -> Result<()> {
-        let Subject { distro, role, credentials, .. } = self.subject;
+        let Subject { distro, role, credentials, k3s_supervisor, .. } = self.subject;
         if self.admits || *role == Role::Single {
             return Ok(());
         }
@@ -196,7 +196,7 @@ impl Observer<'_> {
             }
             Distro::K3s => {
                 let request = gate::admission_probe(*distro, *role, credentials)?;
-                let probed = gate::probe(&self.api.server()?, &credentials.server_ca, &request).await;
+                let probed = gate::probe(k3s_supervisor, &credentials.server_ca, &request).await;
                 probed.context("k3s admits no joiners yet")?;
             }
         }

@@ -41,7 +41,7 @@ pub struct World {
 pub struct Server {
     pub port: u16,
     pub world: watch::Sender<World>,
-    ca: CertifiedIssuer<'static, KeyPair>,
+    ca: Arc<CertifiedIssuer<'static, KeyPair>>,
     /// The mock certifies the key that it finds there, so an agent that has not stored it fails.
     node: Root,
 }
@@ -53,8 +53,25 @@ impl Server {
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.distinguished_name.push(DnType::CommonName, "test CA");
         let ca = CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap();
+        Self::listen("127.0.0.1:0", Arc::new(ca), node, year).await
+    }
+
+    /// Another server of the same CA, with a world of its own.
+    pub async fn listen_beside(&self, address: &str) -> Arc<Self> {
+        Self::listen(address, self.ca.clone(), &self.node, 2000).await
+    }
+
+    async fn listen(
+        address: &str,
+        ca: Arc<CertifiedIssuer<'static, KeyPair>>,
+        node: &Root,
+        year: i32,
+    ) -> Arc<Self> {
+        let listener = TcpListener::bind(address).await.unwrap();
+        let address = listener.local_addr().unwrap();
         let key = KeyPair::generate().unwrap();
-        let mut params = CertificateParams::new([AGENT_SERVER_NAME, "127.0.0.1"].map(String::from)).unwrap();
+        let mut params =
+            CertificateParams::new([AGENT_SERVER_NAME.to_owned(), address.ip().to_string()]).unwrap();
         params.not_before = date_time_ymd(year, 1, 1);
         let chain = vec![params.signed_by(&key, &ca).unwrap().der().clone(), ca.der().clone()];
         let mut roots = RootCertStore::empty();
@@ -66,8 +83,7 @@ impl Server {
             .with_client_cert_verifier(clients.allow_unauthenticated().build().unwrap())
             .with_single_cert(chain, PrivateKeyDer::Pkcs8(key.serialize_der().into()))
             .unwrap();
-        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let port = listener.local_addr().unwrap().port();
+        let port = address.port();
         let server = Arc::new(Self { port, world: watch::Sender::default(), ca, node: node.clone() });
         tokio::spawn(server.clone().accept(listener, Arc::new(tls).into()));
         server
@@ -90,6 +106,10 @@ impl Server {
         let delivery =
             Delivery { generation: Generation { epoch: 1, number }, tag, assignment: assignment.clone() };
         self.world.send_modify(|world| world.delivery = Some(delivery));
+    }
+
+    pub fn answer_to(&self, request: &str, answer: Value) {
+        self.world.send_modify(|world| _ = world.kubernetes.insert(request.to_owned(), answer));
     }
 
     pub fn requests(&self, part: &str) -> Vec<String> {

@@ -82,7 +82,7 @@ impl Scene {
     }
 
     fn kubernetes(&self, request: &str, answer: Value) {
-        self.server.world.send_modify(|world| _ = world.kubernetes.insert(request.to_owned(), answer));
+        self.server.answer_to(request, answer);
     }
 
     fn write_kubeconfig(&self, path: &str) {

@@ -233,3 +233,16 @@ async fn a_distro_that_keeps_exiting_shows_its_errors() {
     };
     scene.with_agent(story).await;
 }
+
+#[tokio::test]
+async fn k3s_is_asked_on_its_api_port_whether_it_admits_joiners() {
+    let scene = Scene::new().await;
+    let supervisor = scene.server.listen_beside("127.0.0.1:0").await;
+    let mut assignment = scene.assignment(Distro::K3s, Role::Controller);
+    setup(&mut assignment).settings.api_port = supervisor.port;
+    scene.write_kubeconfig("/etc/rancher/k3s/k3s.yaml");
+    scene.kubernetes("GET /readyz", json!("ok"));
+    supervisor.answer_to("GET /v1-k3s/readyz", json!("ok"));
+    scene.order(1, &assignment, found(1));
+    scene.with_agent(async { drop(scene.report("serving", |report| report.standing.serving).await) }).await;
+}

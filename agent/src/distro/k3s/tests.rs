@@ -53,3 +53,18 @@ fn adds_to_what_the_user_wrote() {
     assert_eq!(found, [json!(["mine", "lb"]), json!("wg0"), json!(7443)]);
     assert_eq!(plan.arguments, ["server", "--debug"]);
 }
+
+#[test]
+fn the_supervisor_is_on_loopback_unless_it_is_bound_elsewhere() {
+    for (settings, expected) in [
+        (json!({}), "127.0.0.1:6443"),
+        (json!({"apiPort": 7443, "config": {"bind-address": "0.0.0.0"}}), "127.0.0.1:7443"),
+        (json!({"config": {"bind-address": "fd00::1"}}), "[fd00::1]:6443"),
+        (
+            json!({"config": {"bind-address": "fd00::1"}, "flags": ["--bind-address=10.0.0.1"]}),
+            "10.0.0.1:6443",
+        ),
+    ] {
+        assert_eq!(supervisor(&serde_json::from_value(settings).unwrap()).to_string(), expected);
+    }
+}
