@@ -121,6 +121,16 @@ fn a_wrong_spec_names_line_cause_and_nearest_name() {
             "  edge: {role: wroker}",
             "f:9:10: error: pools.edge.role: unknown role `wroker`; did you mean `worker`?",
         ),
+        (
+            K3S,
+            "  edge:\n    role: worker\n    count:",
+            "f:11:5: error: pools.edge.count: has no value; give it one, or leave it out",
+        ),
+        (
+            K3S,
+            "endpoint\u{a0}: a",
+            "f:9:1: error: endpoint\u{a0}: unknown field `endpoint\u{a0}`; did you mean `endpoint`? (line 9 has a no-break or other special space; type a plain one)",
+        ),
         (K3S, "  edge: {count: 1}", "f:9:3: error: pools.edge: `role` is missing"),
         (
             K3S,

@@ -22,7 +22,7 @@ CREATE TABLE clusters (
 CREATE TABLE tokens (
     id TEXT PRIMARY KEY,
     cluster_id TEXT NOT NULL REFERENCES clusters (id) ON DELETE CASCADE,
-    document TEXT NOT NULL,
+    sealed_document TEXT NOT NULL,
     sealed_user_data TEXT NOT NULL
 );
 CREATE INDEX tokens_by_cluster ON tokens (cluster_id);
@@ -34,7 +34,7 @@ CREATE TABLE nodes (
     name TEXT NOT NULL,
     key_digest TEXT NOT NULL UNIQUE,
     admission TEXT NOT NULL,
-    document TEXT NOT NULL
+    sealed_document TEXT NOT NULL
 );
 CREATE UNIQUE INDEX nodes_by_name ON nodes (name, cluster_id) WHERE admission <> 'removed';
 CREATE INDEX nodes_by_pool ON nodes (cluster_id, admission, pool);

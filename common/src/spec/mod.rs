@@ -33,6 +33,17 @@ pub struct Reading {
 /// Reads and checks a spec in YAML or JSON. `source` supplies what a `source:` field names, or says
 /// why it cannot.
 pub fn read(bytes: &[u8], source: &mut dyn FnMut(&str) -> Result<Source, String>) -> (Reading, SourceMap) {
+    let (mut reading, sources) = read_plainly(bytes, source);
+    for problem in &mut reading.problems {
+        problem.point_out_invisible_blank(bytes);
+    }
+    (reading, sources)
+}
+
+fn read_plainly(
+    bytes: &[u8],
+    source: &mut dyn FnMut(&str) -> Result<Source, String>,
+) -> (Reading, SourceMap) {
     let mut sources = SourceMap::new();
     let root = match yaml::parse(bytes) {
         Ok(root) => root,

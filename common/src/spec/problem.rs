@@ -36,6 +36,21 @@ impl Problem {
         Self { severity: Severity::Error, line, column, field: String::new(), message: message.into() }
     }
 
+    /// Text copied from a web page often has blanks that YAML does not take for blanks.
+    pub(super) fn point_out_invisible_blank(&mut self, file: &[u8]) {
+        // A parser notices one only on the next line.
+        let near = file
+            .split(|byte| *byte == b'\n')
+            .zip(1..)
+            .skip(self.line.saturating_sub(2))
+            .take(self.line.min(2));
+        let odd = |c: char| !c.is_ascii() && (c.is_whitespace() || c == '\u{200b}');
+        if let Some((_, line)) = near.filter(|(text, _)| String::from_utf8_lossy(text).contains(odd)).last() {
+            self.message +=
+                &format!(" (line {line} has a no-break or other special space; type a plain one)");
+        }
+    }
+
     /// As compilers print it, so that editors can jump there.
     pub fn describe(&self, file: &str) -> String {
         let severity = match self.severity {

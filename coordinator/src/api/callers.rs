@@ -10,6 +10,7 @@ use muster_common::wire::RefusalCode;
 
 use super::{Peer, Shared};
 use crate::error::{Error, Result};
+use crate::pki::NodeClaim;
 use crate::store::Node;
 
 /// The name of whoever holds the request's bearer token.
@@ -42,9 +43,9 @@ pub struct Member(pub Node);
 /// An admitted node, whose certificate may have expired.
 pub struct Renewer(pub Node);
 
-fn client_key(parts: &Parts) -> Result<Sha256> {
-    let key = parts.extensions.get::<Peer>().and_then(|peer| peer.key);
-    key.ok_or_else(|| {
+fn claim(parts: &Parts) -> Result<&NodeClaim> {
+    let claim = parts.extensions.get::<Peer>().and_then(|peer| peer.claim.as_ref());
+    claim.ok_or_else(|| {
         Error::refused(RefusalCode::Unauthorized, "this route needs a node's client certificate")
     })
 }
@@ -53,7 +54,7 @@ impl FromRequestParts<Shared> for Member {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, coordinator: &Shared) -> Result<Self> {
-        coordinator.current_node_with_key(client_key(parts)?).await.map(Self)
+        coordinator.recognize_current(claim(parts)?).await.map(Self)
     }
 }
 
@@ -61,6 +62,6 @@ impl FromRequestParts<Shared> for Renewer {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, coordinator: &Shared) -> Result<Self> {
-        coordinator.node_with_key(client_key(parts)?).await.map(Self)
+        coordinator.recognize(claim(parts)?).await.map(Self)
     }
 }

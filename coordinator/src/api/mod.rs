@@ -14,23 +14,24 @@ use axum::http::{Method, StatusCode, header};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json, Router};
-use muster_common::digest::Sha256;
+
 use muster_common::text::printable;
 use muster_common::wire::{Refusal, RefusalCode};
 pub use operators::{Kubeconfig, KubeconfigRequest, StoredArtifact, openapi};
 
 use crate::error::Error;
 use crate::fleet::Coordinator;
+use crate::pki::NodeClaim;
 
 type Shared = Arc<Coordinator>;
 
 /// Who is at the other end of a connection.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub struct Peer {
     pub address: IpAddr,
     pub encrypted: bool,
-    /// The key of a client certificate that chains to our CA, whatever its dates.
-    pub key: Option<Sha256>,
+    /// From a client certificate that chains to our CA, whatever its dates.
+    pub claim: Option<NodeClaim>,
 }
 
 pub fn router(coordinator: Shared) -> Router {

@@ -247,7 +247,12 @@ async fn list_events(
     Query(latest): Query<Latest>,
 ) -> Result<Json<Vec<Event>>> {
     let limit = latest.limit.unwrap_or(200).min(10_000);
-    Ok(Json(coordinator.store().read().await?.events(within.cluster.as_deref(), limit).await?))
+    let events = coordinator.store().read().await?.events(within.cluster.as_deref(), limit).await?;
+    // A deleted cluster still has events, so only an empty list can mean a wrong name.
+    if let Some(name) = within.cluster.filter(|_| events.is_empty()) {
+        coordinator.cluster_named(&name).await?;
+    }
+    Ok(Json(events))
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]

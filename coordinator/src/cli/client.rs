@@ -41,6 +41,10 @@ impl Client {
         Ok(Self { http: http.build()?, credentials })
     }
 
+    pub fn url(&self) -> &CoordinatorUrl {
+        &self.credentials.url
+    }
+
     /// Each of `path` is one segment, whatever characters it holds.
     pub fn request(&self, method: Method, path: &[&str]) -> Result<RequestBuilder> {
         let mut url = Url::parse(&format!("{}/api/v1", self.credentials.url))?;

@@ -65,8 +65,9 @@ impl Delete {
         let status: ClusterStatus = client.get(&["clusters", &self.cluster], None).await?;
         let nodes: u32 = status.pools.iter().map(|pool| pool.enrolled).sum();
         let question = format!(
-            "Forget {} for good, with its CAs and tokens? Its {nodes} nodes keep running, unmanaged.",
-            status.name
+            "Forget {} on {} for good, with its CAs and tokens? Its {nodes} nodes keep running, unmanaged.",
+            status.name,
+            client.url()
         );
         output::confirm(&question, self.yes)?;
         client.tell(Method::DELETE, &["clusters", &self.cluster], None).await?;

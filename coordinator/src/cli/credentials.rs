@@ -60,7 +60,7 @@ impl Credentials {
             return Ok(Self { url, ca: parse_ca(&ca).context("MUSTER_CA")?, token: Secret::new(token) });
         }
         if let Some(dir) = variable("MUSTER_DATA_DIR") {
-            let found = Self::in_data_dir(&DataDir(dir.clone().into()))?;
+            let found = Self::in_data_dir(&DataDir(dir.clone().into()), url)?;
             return found
                 .with_context(|| format!("no coordinator has run on {dir}; start one with `muster serve`"));
         }
@@ -76,19 +76,29 @@ impl Credentials {
             );
             return Ok(saved);
         }
-        Self::in_data_dir(&DataDir::default_for_user()?)?.context(
+        Self::in_data_dir(&DataDir::default_for_user()?, url)?.context(
             "no coordinator is known: start one with `muster serve`, set MUSTER_DATA_DIR to its folder, or `muster login URL`",
         )
     }
 
-    fn in_data_dir(dir: &DataDir) -> Result<Option<Self>> {
+    /// `meant` is `MUSTER_URL`: a command for another coordinator must not hit this one.
+    fn in_data_dir(dir: &DataDir, meant: Option<CoordinatorUrl>) -> Result<Option<Self>> {
         let read = |path: PathBuf| files::read_if_present(&path);
-        let (Some(url), Some(ca), Some(token)) =
-            (read(dir.local_url_file())?, read(dir.ca_file())?, read(dir.admin_token_file())?)
+        let (Some(urls), Some(ca), Some(token)) =
+            (read(dir.urls_file())?, read(dir.ca_file())?, read(dir.admin_token_file())?)
         else {
             return Ok(None);
         };
-        Ok(Some(Self { url: url.parse()?, ca: parse_ca(&ca)?, token: Secret::new(token) }))
+        ensure!(
+            meant.is_none_or(|meant| urls.lines().any(|url| url == meant.to_string())),
+            "MUSTER_URL is not the coordinator in {}; set MUSTER_TOKEN and MUSTER_CA too",
+            dir.path().display()
+        );
+        Ok(Some(Self {
+            url: urls.lines().next().unwrap_or_default().parse()?,
+            ca: parse_ca(&ca)?,
+            token: Secret::new(token),
+        }))
     }
 }
 

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use muster_common::wire::RefusalCode;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::spec_file::SpecFile;
@@ -39,7 +40,13 @@ impl Serve {
             (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
         let server = Server::prepare(self.options).await?;
         let next = match request {
-            Some(request) => apply(&server, &request).await.map_err(Error::into_anyhow)?,
+            Some(request) => match apply(&server, &request).await {
+                // An outdated file must not take the coordinator away from running clusters.
+                Err(Error::Refused(refusal)) if refusal.code == RefusalCode::Conflict => {
+                    format!("The spec was not applied: {refusal}\n")
+                }
+                applied => applied.map_err(Error::into_anyhow)?,
+            },
             None => next_steps(&server).await.map_err(Error::into_anyhow)?,
         };
         output::text(&format!("{}\n{next}\n", greeting(&server)))?;

@@ -1,6 +1,7 @@
 //! Whether a newcomer gets a seat, and under what name. No I/O.
 
 use muster_common::ids::NodeName;
+use muster_common::spec::NodeEntry;
 use muster_common::timestamp::Timestamp;
 use muster_common::wire::Reason;
 use serde::{Deserialize, Serialize};
@@ -56,6 +57,10 @@ pub(super) fn obstacle(application: &Application<'_>) -> Option<Reason> {
     let Application { cluster, token, wanted, listed_as, .. } = *application;
     let (pool, spec) = (&token.terms.pool, cluster.spec());
     let seats = spec.pools.get(pool).map_or(Some(0), |pool| pool.seats());
+    // An entry may be meant for a controller, whose secrets a free seat for a worker must not unlock.
+    let is_worker = spec.pools.get(pool).is_none_or(|pool| !pool.role.is_controller());
+    let is_guarded =
+        |entry: &NodeEntry| seats.is_none() || (is_worker && entry.host.files.iter().any(|file| file.secret));
     let own_token = token.terms.name.is_some();
     let vouched_for = own_token || application.approved;
     let vouch = format!(
@@ -78,8 +83,8 @@ pub(super) fn obstacle(application: &Application<'_>) -> Option<Reason> {
     } else if !vouched_for && cluster.state.filled_pools.contains(pool) {
         let cause = format!("pool {pool} has been full, so a new controller needs approval");
         Some(Reason::new(cause).with_fix(vouch))
-    } else if !vouched_for && seats.is_none() && spec.nodes.contains_key(listed_as) {
-        let cause = format!("pool {pool} is open, so a newcomer needs approval to claim `nodes.{listed_as}`");
+    } else if !vouched_for && spec.nodes.get(listed_as).is_some_and(is_guarded) {
+        let cause = format!("a newcomer to pool {pool} needs approval to claim `nodes.{listed_as}`");
         Some(Reason::new(cause).with_fix(vouch))
     } else {
         None

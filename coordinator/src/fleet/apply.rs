@@ -147,8 +147,17 @@ impl Coordinator {
         for newcomer in nodes.iter().filter(|node| ended.contains(&node.pool)) {
             edit.session.delete_node(&newcomer.id).await?;
         }
+        let reconfigured = nodes.iter().filter(|node| {
+            edit.is_controller(node)
+                && change_rules::changed_field(edit.cluster.blueprint(), &blueprint, node).is_some()
+        });
+        let reconfigured = reconfigured.map(|node| node.id.clone()).collect();
+        let pools: Vec<_> = blueprint.spec.pools.keys().cloned().collect();
         edit.session.redefine_cluster(&mut edit.cluster, blueprint).await?;
-        edit.plan(Change::Reconsider).await?;
+        for pool in &pools {
+            edit.note_if_filled(pool).await?;
+        }
+        edit.plan(Change::Reconfigured(reconfigured)).await?;
         Ok((edit, Outcome::Changed))
     }
 

@@ -5,44 +5,17 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use muster_common::digest::Sha256;
-use muster_common::timestamp::Timestamp;
-use muster_common::wire::{Assignment, Delivery, Generation, LONG_POLL, Pending, RefusalCode};
+
+use muster_common::wire::{Assignment, Delivery, Generation, LONG_POLL, Pending};
 
 use super::Coordinator;
-use super::enroll::removed;
+use super::recognition::cluster_is_gone;
 use super::wakeups::Audience;
 use crate::error::{Error, Result};
-use crate::store::{Admission, Cluster, Node};
-
-fn unknown_node() -> Error {
-    Error::refused(
-        RefusalCode::UnknownNode,
-        "the coordinator does not know this node; was its cluster deleted?",
-    )
-}
+use crate::pki::NodeClaim;
+use crate::store::{Cluster, Node};
 
 impl Coordinator {
-    /// The node that holds this key, even if its certificate has expired.
-    pub async fn node_with_key(&self, key: Sha256) -> Result<Node> {
-        match self.store().read().await?.node_with_key(key).await? {
-            Some(node) if node.is_admitted() => Ok(node),
-            Some(node) if node.admission == Admission::Removed => Err(removed(&node.name)),
-            _ => Err(unknown_node()),
-        }
-    }
-
-    /// The node that holds this key, if it may do more than renew.
-    pub async fn current_node_with_key(&self, key: Sha256) -> Result<Node> {
-        let node = self.node_with_key(key).await?;
-        match node.admission {
-            Admission::Admitted { certificate_expires } if certificate_expires > Timestamp::now() => Ok(node),
-            _ => Err(Error::refused(
-                RefusalCode::CertificateExpired,
-                "the node's certificate has expired; renew it",
-            )),
-        }
-    }
-
     /// `None` if the assignment is still the one tagged `have` when the long poll ends.
     pub async fn next_assignment(
         self: &Arc<Self>,
@@ -57,11 +30,12 @@ impl Coordinator {
             .get(&node.pool)
             .is_some_and(|pool| pool.role.is_controller());
         let audience = if controller { Audience::Controllers } else { Audience::Workers };
+        let claim = NodeClaim { key: node.key, cluster: node.cluster.clone() };
         let end = tokio::time::Instant::now() + LONG_POLL;
         loop {
             // Subscribed before reading, so that no change falls between the two.
             let mut wakeup = self.wakeups.subscribe(&node.cluster, audience);
-            let delivery = self.delivery(&self.current_node_with_key(node.key).await?).await?;
+            let delivery = self.delivery(&self.recognize_current(&claim).await?).await?;
             if Some(delivery.tag) != have {
                 return Ok(Some(delivery));
             }
@@ -72,7 +46,7 @@ impl Coordinator {
     }
 
     async fn cluster_of(&self, node: &Node) -> Result<Cluster> {
-        self.store().read().await?.cluster(&node.cluster).await?.ok_or_else(unknown_node)
+        self.store().read().await?.cluster(&node.cluster).await?.ok_or_else(cluster_is_gone)
     }
 
     async fn delivery(self: &Arc<Self>, node: &Node) -> Result<Delivery> {
@@ -81,7 +55,7 @@ impl Coordinator {
         let role = blueprint.spec.pools.get(&node.pool).context("a node's pool is not in the spec")?.role;
         // Between the two reads it may have been removed, and would then get a worker's order.
         if role.is_controller() && !control.knows(&node.id) {
-            return Err(removed(&node.name));
+            return Err(self.dismiss(node).await?);
         }
         let mut tasks = Vec::new();
         if control.task_runner() == Some(&node.id) {

@@ -49,7 +49,7 @@ pub(super) fn check(old: &Blueprint, new: &Blueprint, nodes: &[Node]) -> Result<
 }
 
 /// The first thing that differs among those that the distro reads only when it starts.
-fn changed_field(old: &Blueprint, new: &Blueprint, node: &Node) -> Option<&'static str> {
+pub(super) fn changed_field(old: &Blueprint, new: &Blueprint, node: &Node) -> Option<&'static str> {
     let (before, reserved_before) = old.settings(node.view()).ok()?;
     let Ok((after, reserved_after)) = new.settings(node.view()) else { return Some("a variable") };
     let balancing =

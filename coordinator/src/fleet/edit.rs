@@ -4,7 +4,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use muster_common::ids::{ClusterId, NodeId, NodeName, TaskId};
+use muster_common::ids::{ClusterId, NodeId, NodeName, PoolName, TaskId};
 use muster_common::timestamp::Timestamp;
 use muster_common::wire::{Task, Work};
 
@@ -98,6 +98,17 @@ impl<'a> Edit<'a> {
         self.wake(if self.is_controller(node) { Audience::Controllers } else { Audience::Workers });
     }
 
+    /// Remembers for good that a pool of controllers has been full.
+    pub async fn note_if_filled(&mut self, name: &PoolName) -> Result<()> {
+        let controllers = self.cluster.spec().pools.get(name).filter(|pool| pool.role.is_controller());
+        if let Some(seats @ 1..) = controllers.and_then(|pool| pool.seats())
+            && self.session.seats_taken(self.cluster.id(), name).await? >= seats
+        {
+            self.cluster.state.filled_pools.insert(name.clone());
+        }
+        Ok(())
+    }
+
     pub async fn add_task(&mut self, node: &NodeId, name: &NodeName, work: Work) -> Result<()> {
         let task = Task { id: TaskId::random(), work };
         let stored = StoredTask { task, node: node.clone(), node_name: name.clone(), last_failure: None };
@@ -125,6 +136,10 @@ impl<'a> Edit<'a> {
                         None,
                         format!("the founding grant is withdrawn: {cause}"),
                     );
+                }
+                Decision::Outdated => {
+                    let message = "a node knows more than the database, which must be an old copy; it will not found this cluster";
+                    self.event(EventKind::StoreOutdated, None, message);
                 }
                 Decision::Founded(name) => {
                     self.event(EventKind::Founded, Some(&name), "the cluster's API is up")

@@ -13,6 +13,7 @@ use muster_common::wire::{Enroll, Facts, Identity, Reason, RefusalCode, Renew};
 use super::Coordinator;
 use super::admission::{self, Application, TokenState};
 use super::edit::Edit;
+use super::recognition::removed;
 use super::report::clean_facts;
 use crate::error::{Error, Result};
 use crate::pki::NodeKey;
@@ -41,10 +42,6 @@ impl RecentRefusals {
         }
         news
     }
-}
-
-pub(super) fn removed(name: &NodeName) -> Error {
-    Error::refused(RefusalCode::NodeRemoved, format!("an operator removed {name} from its cluster"))
 }
 
 impl Coordinator {
@@ -172,14 +169,18 @@ impl Coordinator {
         let mut edit = self.edit(&node.cluster).await?;
         match edit.reread(node).await? {
             node if node.is_admitted() => self.certify(edit, node, &key).await,
-            node => Err(removed(&node.name)),
+            node => {
+                drop(edit);
+                Err(self.dismiss(&node).await?)
+            }
         }
     }
 
     async fn certify(&self, mut edit: Edit<'_>, mut node: Node, key: &NodeKey) -> Result<Identity> {
-        let certificate = self.authority.certify_node(&node.id, key, edit.now)?;
+        let certificate = self.authority.certify_node(&node.cluster, &node.id, key, edit.now)?;
         node.admission = Admission::Admitted { certificate_expires: certificate.expires };
         edit.session.save_node(&node).await?;
+        edit.note_if_filled(&node.pool).await?;
         let cluster = edit.cluster.name().clone();
         edit.commit().await?;
         self.presence.heard_from(&node.id);
@@ -234,9 +235,12 @@ impl Edit<'_> {
         // A removed node's name is free once nothing is left to be cleared away under it.
         let being_cleared = !self.session.tasks_about(&node.cluster, &wanted).await?.is_empty();
         let wanted_is_taken = match holder {
-            // A node's own token outranks a stranger who merely waits under that name.
+            // A stranger who merely waits under a name gives way to whoever has a better claim.
             Some(holder)
-                if token.terms.name.is_some() && !holder.is_admitted() && holder.token != token.id =>
+                if matches!(holder.admission, Admission::Waiting { approved: false, .. })
+                    && (token.terms.name.is_some()
+                        || (self.is_controller(node) && !self.is_controller(&holder)))
+                    && holder.token != token.id =>
             {
                 self.session.delete_node(&holder.id).await?;
                 being_cleared
@@ -270,10 +274,6 @@ impl Edit<'_> {
             format!("enrolled in pool {} with token {}", node.pool, node.token),
         );
         if self.is_controller(node) {
-            let taken = self.session.seats_taken(&node.cluster, &node.pool).await? + 1;
-            if self.cluster.spec().pools[&node.pool].seats() == Some(taken) {
-                self.cluster.state.filled_pools.insert(node.pool.clone());
-            }
             self.plan(Change::Enrolled(node.id.clone(), node.name.clone())).await?;
         }
         Ok(())

@@ -9,6 +9,7 @@ mod edit;
 mod enroll;
 mod nodes;
 mod presence;
+mod recognition;
 mod report;
 mod status;
 mod tokens;

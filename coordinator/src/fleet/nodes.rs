@@ -56,7 +56,7 @@ impl Coordinator {
         }
         if edit.cluster.state.control.needs_for_quorum(&node.id) {
             return Err(Error::conflict(format!(
-                "etcd would be left without a quorum; bring {} or another founder up first",
+                "etcd may need {} for its quorum; bring it or the other controllers up first",
                 node.name
             )));
         }

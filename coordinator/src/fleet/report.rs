@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use muster_common::text::printable;
-use muster_common::wire::{Facts, NodeState, Reason, Report, Step, TaskOutcome, Work};
+use muster_common::wire::{Facts, Generation, NodeState, Reason, Report, Step, TaskOutcome, Work};
 
 use super::Coordinator;
 use super::edit::Edit;
-use super::enroll::removed;
+
 use super::wakeups::Audience;
 use crate::error::Result;
 use crate::planner::Change;
@@ -28,7 +28,11 @@ impl Coordinator {
         let mut edit = self.edit(&node.cluster).await?;
         let mut node = edit.reread(node).await?;
         if !node.is_admitted() {
-            return Err(removed(&node.name));
+            drop(edit);
+            return Err(self.dismiss(&node).await?);
+        }
+        if report.generation > (Generation { epoch: self.epoch, number: edit.cluster.state.revision }) {
+            edit.plan(Change::StoreIsOutdated).await?;
         }
         if edit.is_controller(&node) {
             edit.plan(Change::Reported(node.id.clone(), report.standing.clone())).await?;

@@ -100,26 +100,32 @@ impl Coordinator {
         let (mut edit, plain) = self.edit_pool(cluster, pool).await?;
         let most_uses = request.name.is_some().then_some(1);
         let terms = TokenTerms { name: request.name, vars: request.vars, most_uses, ..plain };
-        let existing =
-            edit.session.tokens(edit.cluster.id()).await?.into_iter().find(|token| match &request.token_id {
-                Some(id) => token.id == *id && token.terms.pool == terms.pool,
-                None => token.terms == terms && !token.revoked,
-            });
+        let tokens = edit.session.tokens(edit.cluster.id()).await?;
+        let existing = tokens.iter().find(|token| match &request.token_id {
+            Some(id) => token.id == *id && token.terms.pool == terms.pool,
+            None => token.terms == terms && !token.revoked,
+        });
+        let mut warnings = Vec::new();
         let token = match (existing, request.token_id) {
-            (Some(token), _) => token,
+            (Some(token), _) => token.clone(),
             (None, Some(id)) => return Err(Error::not_found(format!("{cluster}/{pool} has no token {id}"))),
             (None, None) => {
-                let superseded =
-                    |old: &Token| old.terms.name.is_some() && old.terms.name == terms.name && old.uses == 0;
-                edit.revoke_tokens(superseded, "newer user-data was made for that name").await?;
+                warnings.extend(tokens.iter().filter_map(|old| succession_warning(old, &terms)));
+                edit.revoke_tokens(|old| supersedes(&terms, old), "newer user-data was made for that name")
+                    .await?;
                 self.mint(&mut edit, terms, operator).await?.0
             }
         };
-        let script = edit.session.user_data(&token.id).await?.script;
+        let frozen = edit.session.user_data(&token.id).await?;
         edit.commit().await?;
+        let lacking = self.equipment.agents.keys().filter(|arch| !frozen.architectures.contains(arch));
+        warnings.extend(lacking.map(|arch| {
+            format!("this user-data is older than the agent for {arch}; for new user-data, run `muster token revoke {}`", token.id)
+        }));
+        warnings.extend(token_warnings(&token));
         Ok(UserDataReply {
-            user_data: user_data::in_format(&script, request.format),
-            warnings: warnings(&token),
+            user_data: user_data::in_format(&frozen.script, request.format),
+            warnings,
             token_id: token.id,
         })
     }
@@ -203,7 +209,12 @@ impl Coordinator {
         edit.event(EventKind::TokenCreated, terms.name.as_ref(), message);
         let (id, cluster, digest) = (secret.id.clone(), edit.cluster.id().clone(), secret.digest());
         let token = Token { id, cluster, digest, terms, created_at: edit.now, uses: 0, revoked: false };
-        edit.session.create_token(&token, &UserData { script }).await?;
+        edit.session
+            .create_token(
+                &token,
+                &UserData { script, architectures: self.equipment.agents.keys().copied().collect() },
+            )
+            .await?;
         Ok((token, secret.to_secret()))
     }
 }
@@ -224,7 +235,24 @@ impl Edit<'_> {
     }
 }
 
-fn warnings(token: &Token) -> Vec<String> {
+/// A name has at most one unused token.
+fn supersedes(new: &TokenTerms, old: &Token) -> bool {
+    new.name.is_some() && old.terms.name == new.name && old.uses == 0
+}
+
+fn succession_warning(old: &Token, new: &TokenTerms) -> Option<String> {
+    let id = &old.id;
+    if old.revoked {
+        None
+    } else if supersedes(new, old) {
+        Some(format!("the earlier user-data for this name was unused, and its token {id} is now revoked"))
+    } else {
+        (TokenTerms { urls: new.urls.clone(), ..old.terms.clone() } == *new)
+            .then(|| format!("the coordinator's URL has changed, so this is new user-data; token {id} of the old stays valid"))
+    }
+}
+
+fn token_warnings(token: &Token) -> Vec<String> {
     let loopback = token.terms.urls.iter().filter(|url| url.0.is_loopback()).map(|url| {
         format!(
             "{url} is a loopback URL, which other machines cannot reach; start the coordinator with --url"

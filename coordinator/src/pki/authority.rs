@@ -5,12 +5,14 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use muster_common::digest::Sha256;
-use muster_common::ids::NodeId;
+use muster_common::ids::{ClusterId, NodeId};
 use muster_common::pin::crypto_provider;
 use muster_common::timestamp::Timestamp;
 use muster_common::wire::AGENT_SERVER_NAME;
 use rcgen::ExtendedKeyUsagePurpose::{ClientAuth, ServerAuth};
-use rcgen::{CertificateParams, CertificateSigningRequestParams, Issuer, KeyPair, PublicKey, PublicKeyData};
+use rcgen::{
+    CertificateParams, CertificateSigningRequestParams, DnType, Issuer, KeyPair, PublicKey, PublicKeyData,
+};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::CertifiedKey;
@@ -47,6 +49,22 @@ impl NodeKey {
     }
 }
 
+/// What a verified client certificate says of its holder.
+#[derive(Debug, Clone)]
+pub struct NodeClaim {
+    pub key: Sha256,
+    pub cluster: ClusterId,
+}
+
+impl NodeClaim {
+    pub fn of(certificate: &[u8]) -> Result<Self> {
+        let (_, parsed) = x509_parser::parse_x509_certificate(certificate)?;
+        let cluster =
+            parsed.subject().iter_organization().next().context("the certificate names no cluster")?;
+        Ok(Self { key: Sha256::of(parsed.public_key().raw), cluster: cluster.as_str()?.parse()? })
+    }
+}
+
 pub struct NodeCertificate {
     pub chain: String,
     pub renew_after: Timestamp,
@@ -78,9 +96,16 @@ impl Authority {
     }
 
     /// Nothing of the request but its key goes into the certificate.
-    pub fn certify_node(&self, id: &NodeId, key: &NodeKey, now: Timestamp) -> Result<NodeCertificate> {
-        let leaf =
-            leaf_params(id.as_str(), ClientAuth, now, NODE_LIFETIME).signed_by(&key.0, &self.issuer)?;
+    pub fn certify_node(
+        &self,
+        cluster: &ClusterId,
+        id: &NodeId,
+        key: &NodeKey,
+        now: Timestamp,
+    ) -> Result<NodeCertificate> {
+        let mut params = leaf_params(id.as_str(), ClientAuth, now, NODE_LIFETIME);
+        params.distinguished_name.push(DnType::OrganizationName, cluster.as_str());
+        let leaf = params.signed_by(&key.0, &self.issuer)?;
         Ok(NodeCertificate {
             chain: leaf.pem() + &self.keys.issuer.certificate,
             renew_after: now + NODE_LIFETIME / 2,

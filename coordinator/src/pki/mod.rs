@@ -6,7 +6,7 @@ mod cluster;
 use std::time::Duration;
 
 use anyhow::Result;
-pub use authority::{Authority, AuthorityKeys, NodeKey};
+pub use authority::{Authority, AuthorityKeys, NodeClaim, NodeKey};
 pub use cluster::ClusterSecrets;
 use muster_common::random_bytes;
 use muster_common::secret::Secret;

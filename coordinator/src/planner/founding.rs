@@ -21,13 +21,10 @@ pub(super) fn set_size(controllers: usize) -> usize {
 
 impl Plan {
     pub(super) fn advance_founding(&mut self, policy: Policy, now: Timestamp) {
-        let control = &mut self.control;
-        if let Phase::Granted(grant) = &control.phase
-            && let Some(cause) = why_hopeless(control, grant)
-        {
-            control.phase = Phase::Withdrawing(grant.clone());
-            self.decisions.push(Decision::Withdrawn(cause));
+        if let Some(cause) = why_hopeless(&self.control) {
+            self.withdraw(cause);
         }
+        let control = &mut self.control;
         if let Phase::Withdrawing(grant) = &control.phase
             && control
                 .with(Membership::Founder)
@@ -36,8 +33,16 @@ impl Plan {
             control.release_founders();
             control.phase = Phase::Gathering;
         }
-        if control.phase == Phase::Gathering {
+        if control.phase == Phase::Gathering && !control.outdated {
             self.gather(policy, now);
+        }
+    }
+
+    /// Does nothing unless a grant is in force and the cluster is not yet founded.
+    pub(super) fn withdraw(&mut self, cause: String) {
+        if let Phase::Granted(grant) = &self.control.phase {
+            self.control.phase = Phase::Withdrawing(grant.clone());
+            self.decisions.push(Decision::Withdrawn(cause));
         }
     }
 
@@ -67,7 +72,8 @@ impl Plan {
     }
 }
 
-fn why_hopeless(control: &ControlPlane, grant: &Grant) -> Option<String> {
+fn why_hopeless(control: &ControlPlane) -> Option<String> {
+    let Phase::Granted(grant) = &control.phase else { return None };
     if control.with(Membership::Founder).count() * 2 <= grant.founders.len() {
         return Some("too few founders are left for a quorum".to_owned());
     }

@@ -42,7 +42,10 @@ pub enum Change {
     Removed(NodeId),
     /// A removed controller's etcd member has been cleared away.
     Forgotten(NodeId),
-    /// A deadline passed, or the spec changed.
+    /// `apply` changed what these controllers' distro is configured with.
+    Reconfigured(Vec<NodeId>),
+    StoreIsOutdated,
+    /// A deadline passed, or the coordinator started.
     Reconsider,
 }
 
@@ -52,6 +55,7 @@ pub enum Decision {
     Granted(Vec<NodeName>),
     Withdrawn(String),
     Founded(NodeName),
+    Outdated,
     JoinAdmitted(NodeName),
     /// A serving controller must clear away this removed one.
     Forget(NodeId, Departure),
@@ -98,7 +102,18 @@ impl Plan {
                 }
             }
             Change::Forgotten(id) => drop(control.departures.remove(&id)),
-            Change::Reconsider => {}
+            Change::Reconfigured(ids) => {
+                // Its datastore may already hold the old version or address ranges.
+                if control.with(Membership::Founder).any(|(id, _)| ids.contains(id)) {
+                    self.withdraw("the spec changed, so the founders start over".to_owned());
+                }
+            }
+            Change::StoreIsOutdated if !control.outdated => {
+                control.outdated = true;
+                self.decisions.push(Decision::Outdated);
+                self.withdraw("the cluster may exist already".to_owned());
+            }
+            Change::StoreIsOutdated | Change::Reconsider => {}
         }
     }
 

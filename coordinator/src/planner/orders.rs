@@ -9,6 +9,7 @@ use super::state::{ControlPlane, Membership, Phase};
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Gate {
     NoController,
+    OutdatedStore,
     /// No controller is prepared, or those that are wait a moment for others.
     Gathering,
     Founders(Vec<NodeName>),
@@ -34,6 +35,12 @@ impl Gate {
         match self {
             Self::NoController => Reason::new("no controller has enrolled")
                 .with_fix("boot a machine with a controller pool's user-data"),
+            Self::OutdatedStore => Reason::new(
+                "the coordinator's database is an old copy, and the cluster may exist already",
+            )
+            .with_fix(
+                "put the latest copy back; or, if the cluster is gone, `muster delete` it and apply it again",
+            ),
             Self::Gathering => Reason::new("waiting for controllers to be prepared"),
             Self::Founders(names) => Reason::new(format!("waiting for {} to found the cluster", list(names)))
                 .with_fix(if_lost(names)),
@@ -42,7 +49,7 @@ impl Gate {
                     .with_fix(if_lost(names))
             }
             Self::Joiner(name) => Reason::new(format!("controllers join one at a time; waiting for {name}"))
-                .with_fix(if_lost(std::slice::from_ref(name))),
+                .with_fix(format!("if {name} cannot be brought up, run `muster node remove {name}`")),
             Self::Departure(name) => Reason::new(format!("waiting until the removed {name} has left etcd")),
             Self::NoServingController => {
                 Reason::new("no controller is serving, and the cluster is never founded twice")
@@ -89,6 +96,7 @@ impl ControlPlane {
     /// Why there is no cluster yet.
     pub fn obstacle_to_founding(&self) -> Option<Gate> {
         match &self.phase {
+            Phase::Gathering if self.outdated => Some(Gate::OutdatedStore),
             Phase::Gathering if self.controllers.is_empty() => Some(Gate::NoController),
             Phase::Gathering => Some(Gate::Gathering),
             Phase::Granted(_) => Some(Gate::Founders(self.names(Membership::Founder))),

@@ -16,6 +16,8 @@ pub struct ControlPlane {
     pub(super) controllers: BTreeMap<NodeId, Controller>,
     /// Removed controllers that etcd may still list.
     pub(super) departures: BTreeMap<NodeId, Departure>,
+    /// A node has shown that the store lacks some of the cluster's history, which may hold a founding.
+    pub(super) outdated: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -105,12 +107,25 @@ impl ControlPlane {
         self.controllers.get(id).is_some_and(|controller| controller.membership == Membership::Member)
     }
 
-    /// Once the cluster is founded, a founder that has yet to report may be what gives etcd its quorum.
+    pub fn is_outdated(&self) -> bool {
+        self.outdated
+    }
+
+    pub fn is_leaving_etcd(&self, id: &NodeId) -> bool {
+        self.is_founded() && self.departures.contains_key(id)
+    }
+
+    /// Whether a controller that has yet to report that it serves may be what etcd's quorum rests on.
     pub fn needs_for_quorum(&self, id: &NodeId) -> bool {
         let voters = self.with(Membership::Member).count() + self.with(Membership::Founder).count();
-        self.is_founded()
-            && self.with(Membership::Founder).any(|(founder, _)| founder == id)
-            && (voters - 1) * 2 <= voters + self.departures.len()
+        match self.controllers.get(id).map(|controller| controller.membership) {
+            Some(Membership::Founder) => {
+                self.is_founded() && (voters - 1) * 2 <= voters + self.departures.len()
+            }
+            // On k0s it votes from the moment that it is added.
+            Some(Membership::Joiner) => self.task_runner().is_none(),
+            _ => false,
+        }
     }
 
     /// The controller that is given the cluster's tasks.

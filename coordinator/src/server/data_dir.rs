@@ -39,9 +39,9 @@ impl DataDir {
         self.0.join("ca.crt")
     }
 
-    /// Where the CLI on this machine reaches the coordinator.
-    pub fn local_url_file(&self) -> PathBuf {
-        self.0.join("local-url")
+    /// Where the CLI on this machine reaches the coordinator, and then where nodes do.
+    pub fn urls_file(&self) -> PathBuf {
+        self.0.join("urls")
     }
 
     /// Creates the folder, and keeps other coordinators out of it until the result is dropped.

@@ -9,8 +9,8 @@ use axum::Router;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
-use muster_common::digest::Sha256;
-use rustls::server::{Acceptor, ParsedCertificate};
+
+use rustls::server::Acceptor;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::timeout;
@@ -19,6 +19,7 @@ use tokio_rustls::LazyConfigAcceptor;
 use super::tls::Tls;
 use crate::api::{self, Peer};
 use crate::fleet::Coordinator;
+use crate::pki::NodeClaim;
 
 const HANDSHAKE_LIMIT: Duration = Duration::from_secs(20);
 /// Longer than the pause between an agent's heartbeats.
@@ -53,23 +54,20 @@ impl Entrance {
         let mut first = [0];
         timeout(HANDSHAKE_LIMIT, stream.peek(&mut first)).await??;
         if first != [TLS_HANDSHAKE_RECORD] {
-            return self.converse(stream, Peer { address, encrypted: false, key: None }).await;
+            return self.converse(stream, Peer { address, encrypted: false, claim: None }).await;
         }
         let hello = timeout(HANDSHAKE_LIMIT, LazyConfigAcceptor::new(Acceptor::default(), stream)).await??;
         let config = self.tls.config_for(&self.coordinator.authority, hello.client_hello().server_name())?;
         let stream = timeout(HANDSHAKE_LIMIT, hello.into_stream(config)).await??;
         let leaf = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
-        let key = leaf
-            .map(ParsedCertificate::try_from)
-            .transpose()?
-            .map(|leaf| Sha256::of(leaf.subject_public_key_info()));
-        self.converse(stream, Peer { address, encrypted: true, key }).await
+        let claim = leaf.map(|leaf| NodeClaim::of(leaf)).transpose()?;
+        self.converse(stream, Peer { address, encrypted: true, claim }).await
     }
 
     async fn converse(&self, stream: impl AsyncRead + AsyncWrite + Unpin, peer: Peer) -> Result<()> {
         let router = TowerToHyperService::new(self.router.clone());
         let service = service_fn(move |mut request: hyper::Request<hyper::body::Incoming>| {
-            request.extensions_mut().insert(peer);
+            request.extensions_mut().insert(peer.clone());
             router.call(request)
         });
         let mut http = hyper::server::conn::http1::Builder::new();

@@ -10,7 +10,7 @@ use std::fs::File;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow, ensure};
 pub use data_dir::DataDir;
 use muster_common::digest::Sha256;
 use muster_common::endpoint::CoordinatorUrl;
@@ -80,7 +80,18 @@ impl Server {
             .collect();
 
         let store = LockedStore::open(&database).await?;
-        let key = data_dir.master_key(store.holds_secrets().await?)?;
+        let established = store.holds_secrets().await?;
+        let known_root = files::read_if_present(&data_dir.ca_file())?;
+        let other_store = || {
+            anyhow!(
+                "the database is not the one that {} was used with; check --database, or put muster.db back from a backup. \
+         To start afresh, use another --data-dir",
+                data_dir.path().display()
+            )
+        };
+        // A new CA here would orphan every node, and user-data from it would found each cluster again.
+        ensure!(established || known_root.is_none(), other_store());
+        let key = data_dir.master_key(established)?;
         let agent_shelf = Shelf::open(data_dir.path().join("agents"))?;
         let equipment = Equipment {
             store: store.unlock(key),
@@ -92,11 +103,17 @@ impl Server {
         };
         let coordinator = Coordinator::start(equipment).await.map_err(Error::into_anyhow)?;
 
+        ensure!(known_root.is_none_or(|root| root == coordinator.authority.root_pem().trim()), other_store());
+
         let mut session = coordinator.store().write().await?;
         session.set_operator_token(ADMIN, Sha256::of(data_dir.admin_token()?.expose())).await?;
         session.commit().await?;
         files::write_private(&data_dir.ca_file(), coordinator.authority.root_pem())?;
-        files::write_private(&data_dir.local_url_file(), format!("{local_url}\n"))?;
+        let own_urls = [&local_url].into_iter().chain(&coordinator.equipment.urls);
+        files::write_private(
+            &data_dir.urls_file(),
+            own_urls.map(|url| format!("{url}\n")).collect::<String>(),
+        )?;
         let tls = tls::Tls::new(&coordinator.authority, hosts)?;
         Ok(Self { coordinator, data_dir, listener, tls, _claim: claim })
     }

@@ -36,6 +36,7 @@ pub enum EventKind {
     FoundingGranted,
     FoundingWithdrawn,
     Founded,
+    StoreOutdated,
     JoinAdmitted,
     NodeApproved,
     NodeReady,

@@ -181,6 +181,21 @@ impl Session<'_> {
         Ok(self.documents(query).await?.pop())
     }
 
+    /// From rows of an id and what was sealed for `<kind> <id>`.
+    async fn unsealed<T: DeserializeOwned>(&mut self, kind: &str, query: Sql<'_>) -> Result<Vec<T>> {
+        let rows = self.rows(query).await?;
+        let open = |row: &AnyRow| {
+            self.store
+                .key
+                .open(&format!("{kind} {}", row.try_get::<String, _>(0)?), &row.try_get::<String, _>(1)?)
+        };
+        rows.iter().map(open).collect()
+    }
+
+    fn sealed(&self, kind: &str, id: &str, value: &impl Serialize) -> Result<String> {
+        self.store.key.seal(&format!("{kind} {id}"), value)
+    }
+
     async fn text(&mut self, query: Sql<'_>) -> Result<Option<String>> {
         Ok(self.rows(query).await?.first().map(|row| row.try_get(0)).transpose()?)
     }

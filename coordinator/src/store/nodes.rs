@@ -9,7 +9,10 @@ use muster_common::wire::{Facts, Reason, Report};
 use serde::{Deserialize, Serialize};
 use sqlx::query;
 
-use super::{Session, json};
+use super::Session;
+
+/// Sealed, since variables can be secrets.
+const KIND: &str = "node";
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -69,11 +72,14 @@ impl Session<'_> {
         };
         let upsert = query(
             "INSERT INTO nodes VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT (id) DO UPDATE SET \
-             name = excluded.name, admission = excluded.admission, document = excluded.document",
+             name = excluded.name, admission = excluded.admission, sealed_document = excluded.sealed_document",
         );
         let upsert = upsert.bind(node.id.as_str()).bind(node.cluster.as_str()).bind(node.pool.as_str());
-        let upsert =
-            upsert.bind(node.name.as_str()).bind(node.key.to_string()).bind(admission).bind(json(node)?);
+        let upsert = upsert
+            .bind(node.name.as_str())
+            .bind(node.key.to_string())
+            .bind(admission)
+            .bind(self.sealed(KIND, node.id.as_str(), node)?);
         self.execute(upsert).await.map(drop)
     }
 
@@ -82,34 +88,45 @@ impl Session<'_> {
     }
 
     pub async fn node(&mut self, id: &NodeId) -> Result<Option<Node>> {
-        self.document(query("SELECT document FROM nodes WHERE id = $1").bind(id.as_str())).await
+        Ok(self
+            .unsealed(KIND, query("SELECT id, sealed_document FROM nodes WHERE id = $1").bind(id.as_str()))
+            .await?
+            .pop())
     }
 
     pub async fn node_with_key(&mut self, key: Sha256) -> Result<Option<Node>> {
-        self.document(query("SELECT document FROM nodes WHERE key_digest = $1").bind(key.to_string())).await
+        Ok(self
+            .unsealed(
+                KIND,
+                query("SELECT id, sealed_document FROM nodes WHERE key_digest = $1").bind(key.to_string()),
+            )
+            .await?
+            .pop())
     }
 
     /// In all clusters, without removed ones.
     pub async fn nodes_named(&mut self, name: &str) -> Result<Vec<Node>> {
-        self.documents(
-            query("SELECT document FROM nodes WHERE name = $1 AND admission <> 'removed'").bind(name),
+        self.unsealed(
+            KIND,
+            query("SELECT id, sealed_document FROM nodes WHERE name = $1 AND admission <> 'removed'")
+                .bind(name),
         )
         .await
     }
 
     pub async fn node_named(&mut self, cluster: &ClusterId, name: &NodeName) -> Result<Option<Node>> {
         let select = query(
-            "SELECT document FROM nodes WHERE name = $1 AND cluster_id = $2 AND admission <> 'removed'",
+            "SELECT id, sealed_document FROM nodes WHERE name = $1 AND cluster_id = $2 AND admission <> 'removed'",
         );
-        self.document(select.bind(name.as_str()).bind(cluster.as_str())).await
+        Ok(self.unsealed(KIND, select.bind(name.as_str()).bind(cluster.as_str())).await?.pop())
     }
 
     /// Without removed ones, by pool and name.
     pub async fn nodes(&mut self, cluster: &ClusterId) -> Result<Vec<Node>> {
         let select = query(
-            "SELECT document FROM nodes WHERE cluster_id = $1 AND admission <> 'removed' ORDER BY pool, name",
+            "SELECT id, sealed_document FROM nodes WHERE cluster_id = $1 AND admission <> 'removed' ORDER BY pool, name",
         );
-        self.documents(select.bind(cluster.as_str())).await
+        self.unsealed(KIND, select.bind(cluster.as_str())).await
     }
 
     pub async fn seats_taken(&mut self, cluster: &ClusterId, pool: &PoolName) -> Result<u32> {

@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result};
 use muster_common::digest::Sha256;
+use muster_common::distro::Arch;
 use muster_common::endpoint::CoordinatorUrl;
 use muster_common::ids::{ClusterId, NodeName, PoolName, TokenId};
 use muster_common::secret::Secret;
@@ -10,7 +11,7 @@ use muster_common::timestamp::Timestamp;
 use serde::{Deserialize, Serialize};
 use sqlx::query;
 
-use super::{Session, json};
+use super::Session;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -43,39 +44,44 @@ pub struct TokenTerms {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct UserData {
     pub script: Secret,
+    /// Those that it has an agent for.
+    pub architectures: Vec<Arch>,
 }
 
-fn place(id: &TokenId) -> String {
-    format!("token {id}")
-}
+/// Sealed, since variables can be secrets.
+const KIND: &str = "token";
+const USER_DATA: &str = "user-data of token";
 
 impl Session<'_> {
     pub async fn create_token(&mut self, token: &Token, user_data: &UserData) -> Result<()> {
-        let sealed = self.store.key.seal(&place(&token.id), user_data)?;
-        let insert = query("INSERT INTO tokens VALUES ($1, $2, $3, $4)").bind(token.id.as_str());
-        self.execute(insert.bind(token.cluster.as_str()).bind(json(token)?).bind(sealed)).await.map(drop)
+        let id = token.id.as_str();
+        let insert =
+            query("INSERT INTO tokens VALUES ($1, $2, $3, $4)").bind(id).bind(token.cluster.as_str());
+        let insert = insert.bind(self.sealed(KIND, id, token)?).bind(self.sealed(USER_DATA, id, user_data)?);
+        self.execute(insert).await.map(drop)
     }
 
     pub async fn save_token(&mut self, token: &Token) -> Result<()> {
-        let update = query("UPDATE tokens SET document = $1 WHERE id = $2");
-        self.execute(update.bind(json(token)?).bind(token.id.as_str())).await.map(drop)
+        let (id, update) = (token.id.as_str(), query("UPDATE tokens SET sealed_document = $1 WHERE id = $2"));
+        self.execute(update.bind(self.sealed(KIND, id, token)?).bind(id)).await.map(drop)
     }
 
     pub async fn token(&mut self, id: &TokenId) -> Result<Option<Token>> {
-        self.document(query("SELECT document FROM tokens WHERE id = $1").bind(id.as_str())).await
+        let select = query("SELECT id, sealed_document FROM tokens WHERE id = $1").bind(id.as_str());
+        Ok(self.unsealed(KIND, select).await?.pop())
     }
 
     /// Oldest first.
     pub async fn tokens(&mut self, cluster: &ClusterId) -> Result<Vec<Token>> {
-        let select = query("SELECT document FROM tokens WHERE cluster_id = $1").bind(cluster.as_str());
-        let mut tokens: Vec<Token> = self.documents(select).await?;
+        let select =
+            query("SELECT id, sealed_document FROM tokens WHERE cluster_id = $1").bind(cluster.as_str());
+        let mut tokens: Vec<Token> = self.unsealed(KIND, select).await?;
         tokens.sort_by(|a, b| (a.created_at, &a.id).cmp(&(b.created_at, &b.id)));
         Ok(tokens)
     }
 
     pub async fn user_data(&mut self, id: &TokenId) -> Result<UserData> {
-        let sealed =
-            self.text(query("SELECT sealed_user_data FROM tokens WHERE id = $1").bind(id.as_str())).await?;
-        self.store.key.open(&place(id), &sealed.with_context(|| format!("token {id} is gone"))?)
+        let select = query("SELECT id, sealed_user_data FROM tokens WHERE id = $1").bind(id.as_str());
+        self.unsealed(USER_DATA, select).await?.pop().with_context(|| format!("token {id} is gone"))
     }
 }

@@ -136,3 +136,40 @@ async fn a_deleted_cluster_admits_nobody_even_when_its_name_returns() {
     );
     assert!(coordinator.get("nodes").await.is_empty());
 }
+
+#[tokio::test]
+async fn a_removed_joiner_runs_on_until_it_has_left_etcd() {
+    let coordinator = Coordinator::with_cluster(&format!("{THREE}founding: alone")).await;
+    let mut member = Agent::enrolled(&coordinator, "demo/control", "c1").await;
+    let mut joiner = Agent::enrolled(&coordinator, "demo/control", "c2").await;
+    member.prepare(1).await;
+    member.become_ready().await;
+    joiner.prepare(2).await;
+    member.report.standing.serving = false;
+    member.tell().await;
+    assert_says(
+        &coordinator.run("node remove c2 --yes").await.unwrap_err(),
+        "etcd may need c2 for its quorum",
+    );
+
+    member.become_ready().await;
+    coordinator.run("node remove c2 --yes").await.unwrap();
+    let mut dismissal = std::pin::pin!(joiner.next());
+    tokio::select! {
+        early = &mut dismissal => panic!("told too early: {early:?}"),
+        waiting = coordinator.run("wait demo --timeout 0s") => assert_says(&waiting.unwrap_err(), "has yet to clear away c2"),
+    }
+    member.finish_tasks().await;
+    assert_eq!(dismissal.await.unwrap_err().code, RefusalCode::NodeRemoved);
+}
+
+#[tokio::test]
+async fn a_founder_starts_over_when_its_settings_change() {
+    let coordinator = Coordinator::with_cluster(POOLS).await;
+    let mut founder = Agent::enrolled(&coordinator, "demo/control", "c1").await;
+    founder.prepare(1).await;
+    coordinator.apply(&spec(&format!("{POOLS}host: {{run: [date]}}"))).await.unwrap();
+    assert!(matches!(founder.current().await.order, Order::Found { .. }));
+    coordinator.apply(&spec(POOLS).replace("1.34.3", "1.31.1")).await.unwrap();
+    assert!(matches!(founder.current().await.order, Order::StandDown { .. }));
+}

@@ -118,3 +118,27 @@ async fn a_pool_can_name_its_nodes() {
         Agent::new(&coordinator, "pi").enroll(&coordinator.token("demo/edge").await).await.unwrap_err();
     assert_says(&refusal.message, "the variable `site` is not set");
 }
+
+#[tokio::test]
+async fn a_free_seat_for_a_worker_does_not_unlock_a_nodes_secret_files() {
+    let entry = "nodes: {cp1: {host: {files: [{path: /key, content: x, secret: true}]}}}";
+    let coordinator = Coordinator::with_cluster(&format!("{POOLS}{entry}")).await;
+    let refusal =
+        Agent::new(&coordinator, "cp1").enroll(&coordinator.token("demo/workers").await).await.unwrap_err();
+    assert_says(&refusal.message, "needs approval to claim `nodes.cp1`");
+    Agent::enrolled(&coordinator, "demo/control", "cp1").await;
+    assert_eq!(coordinator.node("cp1").await["pool"], "control");
+}
+
+#[tokio::test]
+async fn a_pool_filled_by_lowering_its_count_has_been_full() {
+    let three = POOLS.replace("count: 1", "count: 3");
+    let coordinator = Coordinator::with_cluster(&three).await;
+    Agent::enrolled(&coordinator, "demo/control", "c1").await;
+    for pools in [POOLS, &three] {
+        coordinator.apply(&spec(pools)).await.unwrap();
+    }
+    let refusal =
+        Agent::new(&coordinator, "c2").enroll(&coordinator.token("demo/control").await).await.unwrap_err();
+    assert_says(&refusal.message, "has been full");
+}

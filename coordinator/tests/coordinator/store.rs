@@ -142,7 +142,11 @@ async fn no_secret_is_in_the_database_or_the_log_in_clear() {
     ))
     .await;
     let token = coordinator.token("demo/control").await;
-    let credentials = Agent::enrolled(&coordinator, "demo/control", "c1").await.current().await.credentials;
+    let credentials = Agent::enrolled(&coordinator, "demo/control --var password=hunter2", "c1")
+        .await
+        .current()
+        .await
+        .credentials;
     let url = coordinator
         .database
         .clone()
@@ -153,7 +157,7 @@ async fn no_secret_is_in_the_database_or_the_log_in_clear() {
             everything.extend((0..row.len()).filter_map(|column| row.try_get::<String, _>(column).ok()));
         }
     }
-    assert_says(&everything, "\"hostname\":\"c1\"");
+    assert_says(&everything, "\"node\":\"c1\"");
     let (admin, controller) = (coordinator.data("admin.token"), credentials.controller.unwrap().token);
     for secret in [
         "hunter2",

@@ -154,9 +154,27 @@ async fn a_loopback_url_is_warned_of_and_a_new_url_gives_new_user_data() {
     coordinator.kill().await;
     coordinator.start(&["--url", "https://muster.example.com", "--url", "https://[2001:db8::1]:7543"]).await;
     let output = coordinator.command(&["user-data", "demo/workers"]).output().await.unwrap();
-    assert_eq!(output.stderr, b"");
+    let warnings = String::from_utf8_lossy(&output.stderr);
+    assert!(warnings.contains("URL has changed") && !warnings.contains("loopback"), "{warnings}");
     assert_says(
         &String::from_utf8_lossy(&output.stdout),
         r#"set -- "muster.example.com:443" "[2001:db8::1]:7543";"#,
+    );
+}
+
+#[tokio::test]
+async fn user_data_warns_of_what_it_revokes_and_of_agents_that_it_lacks() {
+    let mut coordinator = Coordinator::with_cluster(POOLS).await;
+    coordinator.token("demo/workers --name a --var k=v").await;
+    let again = ["user-data", "demo/workers", "--name", "a"];
+    assert_says(
+        &String::from_utf8_lossy(&coordinator.command(&again).output().await.unwrap().stderr),
+        "is now revoked",
+    );
+    coordinator.kill().await;
+    serve_release(&mut coordinator, "new").await;
+    assert_says(
+        &String::from_utf8_lossy(&coordinator.command(&again).output().await.unwrap().stderr),
+        "is older than the agent for",
     );
 }

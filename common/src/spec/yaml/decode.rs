@@ -144,7 +144,14 @@ impl<'de> de::Deserializer<'de> for Decoder<'_> {
     }
 
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        if self.node.is_null() { visitor.visit_none() } else { visitor.visit_some(self) }
+        match &*self.node.value {
+            // What an unset variable leaves of `count: $N` must not open a pool.
+            Value::Scalar { text, plain: true } if text.is_empty() => {
+                Err(de::Error::custom("has no value; give it one, or leave it out"))
+            }
+            _ if self.node.is_null() => visitor.visit_none(),
+            _ => visitor.visit_some(self),
+        }
     }
 
     fn deserialize_newtype_struct<V: Visitor<'de>>(

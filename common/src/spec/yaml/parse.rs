@@ -109,6 +109,9 @@ impl<'a> Builder<'a> {
                 self.charge(built.weight, at)?;
                 return if depth + built.height > DEEPEST { Err(too_deep()) } else { Ok(built) };
             }
+            Event::Scalar { style: ScalarStyle::Plain { implicit: true, .. }, .. } => {
+                Value::Scalar { text: String::new(), plain: !tagged }
+            }
             Event::Scalar { value, style, .. } => {
                 self.charge(value.len(), at)?;
                 Value::Scalar {

@@ -51,7 +51,7 @@ impl Coordinator {
             fs::read_to_string(&screen).ok().filter(|text| !text.is_empty())
         });
         let screen = screen.await;
-        self.port = self.data("local-url").trim().rsplit(':').next().unwrap().parse().unwrap();
+        self.port = self.data("urls").lines().next().unwrap().rsplit(':').next().unwrap().parse().unwrap();
         screen
     }
 
