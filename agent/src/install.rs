@@ -8,11 +8,9 @@ use muster_common::endpoint::CoordinatorUrl;
 use muster_common::token::EnrollmentToken;
 use muster_common::wire::Identity;
 
-use crate::init::{Kind, Service, Unit};
+use crate::init::{AGENT_SERVICE, Kind, Service, Unit};
 use crate::state::{self, Config, Record, Store};
 use crate::system::{Root, fs, programs};
-
-const NAME: &str = "muster-agent";
 
 pub struct Request {
     pub urls: Vec<CoordinatorUrl>,
@@ -24,13 +22,13 @@ pub struct Request {
 
 /// Returns what to tell the person who asked.
 pub async fn install(root: &Root, request: Request) -> Result<String> {
-    let service = Service::new(root, NAME)?;
+    let service = Service::new(root, AGENT_SERVICE)?;
     let store = Store::open(root)?;
     let config = Config { urls: request.urls, ca_sha256: request.ca_sha256 };
     let token = request.token.to_secret();
     let mut member = membership(&store, &config)?;
 
-    let program = format!("{}/{NAME}", programs::writable_folder(root)?);
+    let program = format!("{}/{AGENT_SERVICE}", programs::writable_folder(root)?);
     let new_program = copy_program(&request.program, &root.at(&program))?;
     programs::relabel(root, &root.at(&program)).await?;
     let new_config = store.load(state::CONFIG)?.as_ref() != Some(&config);

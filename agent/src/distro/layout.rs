@@ -2,6 +2,8 @@
 
 use muster_common::distro::{Distro, Role};
 
+use crate::system::Root;
+
 pub struct Layout {
     pub data: &'static str,
     /// Further folders that hold a node's state.
@@ -14,6 +16,8 @@ pub struct Layout {
     pub traces: &'static [&'static str],
     /// The datastore of the role `single`.
     pub sqlite: &'static str,
+    /// What etcd makes, in this order, when it becomes a member.
+    etcd: &'static [&'static str],
     /// A controller's, then a worker's.
     pub services: [&'static str; 2],
 }
@@ -25,6 +29,7 @@ const K0S: Layout = Layout {
     images: "images",
     traces: &["etcd/member", "db/state.db", "pki/ca.key", "kubelet.conf"],
     sqlite: "db/state.db",
+    etcd: &["etcd/member/snap/db", "etcd/member/wal"],
     services: ["k0scontroller", "k0sworker"],
 };
 
@@ -41,6 +46,7 @@ const K3S: Layout = Layout {
         "agent/client-kubelet.crt",
     ],
     sqlite: "server/db/state.db",
+    etcd: &["server/db/etcd/member/wal"],
     services: ["k3s", "k3s-agent"],
 };
 
@@ -58,6 +64,15 @@ impl Layout {
 
     pub fn in_data(&self, relative: &str) -> String {
         format!("{}/{relative}", self.data)
+    }
+
+    pub fn has_etcd_data(&self, root: &Root) -> bool {
+        self.etcd.iter().any(|path| root.at(self.in_data(path)).exists())
+    }
+
+    /// With the database alone, k0s would skip joining and etcd would begin a cluster of its own.
+    pub fn has_whole_etcd_data(&self, root: &Root) -> bool {
+        self.etcd.iter().all(|path| root.at(self.in_data(path)).exists())
     }
 
     pub fn state_folders(&self) -> impl Iterator<Item = &'static str> {

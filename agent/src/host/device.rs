@@ -36,6 +36,23 @@ impl Device {
         Some(Self { sysfs: root.at(format!("/sys/dev/block/{number}")), path, number })
     }
 
+    /// The device that holds a filesystem. A clone has the same UUID, so `likely` names come first.
+    pub async fn holding(root: &Root, uuid: &str, likely: Vec<String>) -> Result<Option<Self>> {
+        // Without udev there are no links by UUID.
+        let all = fs::list(&root.at("/sys/class/block"))?;
+        let all = all.iter().filter_map(|entry| Some(format!("/dev/{}", entry.file_name()?.to_str()?)));
+        // Its absence must not pass for that of the disk.
+        Command::find(root, "blkid")?;
+        for name in likely.into_iter().chain([format!("/dev/disk/by-uuid/{uuid}")]).chain(all) {
+            if let Some(device) = Self::find(root, &name)
+                && device.signature(root).await.is_ok_and(|found| found.uuid.as_deref() == Some(uuid))
+            {
+                return Ok(Some(device));
+            }
+        }
+        Ok(None)
+    }
+
     /// What tells this device from all others after a reboot, when kernel names may have moved.
     pub fn identity(&self, name: &str) -> Option<String> {
         let read = |file: &str| {

@@ -7,6 +7,30 @@ use crate::system::mounts::{escape, unescape};
 /// Stands above each line that muster wrote, and so may change.
 const MARK: &str = "# muster volume\n";
 
+/// What muster's own line says of a mount point.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Line {
+    pub uuid: String,
+    pub filesystem: String,
+    pub options: Vec<String>,
+}
+
+pub fn own_line(fstab: &str, mount: &str) -> Option<Line> {
+    fstab.split(MARK).skip(1).find_map(|marked| {
+        let fields: Vec<&str> = marked.lines().next()?.split_whitespace().collect();
+        let [source, point, filesystem, ref rest @ ..] = fields[..] else { return None };
+        is_for(source, point, mount).then(|| Line {
+            uuid: source.trim_start_matches("UUID=").replace('"', ""),
+            filesystem: filesystem.to_owned(),
+            options: unescape(rest.first().unwrap_or(&"defaults")).split(',').map(str::to_owned).collect(),
+        })
+    })
+}
+
+fn is_for(source: &str, point: &str, mount: &str) -> bool {
+    !source.starts_with('#') && unescape(point).trim_end_matches('/') == mount
+}
+
 /// `fstab` with one line for the volume. If another line has its mount point, that line is the error.
 pub fn with_volume(
     fstab: &str,
@@ -30,9 +54,7 @@ pub fn with_volume(
     for line in fstab.split_inclusive('\n') {
         let fields: Vec<&str> = line.split_whitespace().collect();
         match fields[..] {
-            [device, point, _, ..]
-                if !device.starts_with('#') && unescape(point).trim_end_matches('/') == volume.mount =>
-            {
+            [device, point, _, ..] if is_for(device, point, &volume.mount) => {
                 if text.ends_with(MARK) {
                     text += &ours;
                 } else if device.replace('"', "") == source || device == volume.device {

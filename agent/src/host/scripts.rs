@@ -1,14 +1,21 @@
 //! The spec's `run` scripts.
 
-use anyhow::{Context, Result};
+use anyhow::Context;
 use muster_common::digest::Sha256;
+use muster_common::secret::Secret;
 use muster_common::wire::Host;
 
+use crate::halt::Halt;
 use crate::state::Store;
 use crate::system::{Command, Root, fs};
 
-/// Runs each script that has not yet succeeded with this text.
-pub async fn apply(root: &Root, store: &Store, host: &Host) -> Result<()> {
+/// Runs each script that has not yet succeeded with this text, and kills it if `overtaken` ends first.
+pub async fn apply(
+    root: &Root,
+    store: &Store,
+    host: &Host,
+    overtaken: impl AsyncFn(&Secret),
+) -> Result<(), Halt> {
     for (index, script) in host.run.iter().enumerate() {
         let stem = store.path("run").join(Sha256::of(script.expose()).to_string());
         let [source, log, done] = ["sh", "log", "done"].map(|ending| stem.with_extension(ending));
@@ -19,9 +26,14 @@ pub async fn apply(root: &Root, store: &Store, host: &Host) -> Result<()> {
         fs::ensure(&source, script.expose().as_bytes(), 0o600)?;
         let log = fs::create_private(&log).with_context(|| format!("cannot write {}", log.display()))?;
         let shell = Command::new(&root.at("/bin/sh")).arg("-e").arg(&source);
-        let result = shell.envs(&host.run_environment).logging_to(log).without_time_limit().run().await;
+        let shell = shell.envs(&host.run_environment).logging_to(log).without_time_limit();
+        let result = tokio::select! {
+            biased;
+            () = overtaken(script) => None,
+            result = shell.run() => Some(result),
+        };
         fs::remove(&source)?;
-        result.with_context(|| format!("script {} of `run` failed", index + 1))?;
+        result.ok_or(Halt::Superseded)?.with_context(|| format!("script {} of `run` failed", index + 1))?;
         // What the script wrote must not be lost to a power cut that the marker survives.
         let folder = std::fs::File::open(root.at("/")).context("cannot open /")?;
         fs::unblocked(move || Ok(nix::unistd::syncfs(folder)?)).await?;
@@ -32,10 +44,7 @@ pub async fn apply(root: &Root, store: &Store, host: &Host) -> Result<()> {
 
 #[cfg(test)]
 mod tests {
-    use muster_common::secret::Secret;
-
     use super::*;
-    use crate::system::CommandFailed;
     use crate::testing::Machine;
 
     #[tokio::test]
@@ -49,10 +58,12 @@ mod tests {
             run_environment: [("OUT".into(), machine.root.at("/out").display().to_string())].into(),
             ..Host::default()
         };
-        apply(&machine.root, &store, &host).await.unwrap_err();
-        let error = apply(&machine.root, &store, &host).await.unwrap_err();
-        assert_eq!(error.to_string(), "script 2 of `run` failed");
-        assert_eq!(error.downcast_ref::<CommandFailed>().unwrap().log, ["oops"]);
+        for _ in 0..2 {
+            let outcome = apply(&machine.root, &store, &host, async |_| std::future::pending().await).await;
+            let Err(Halt::Failed { reason, log }) = outcome else { panic!("{outcome:?}") };
+            assert!(reason.cause.starts_with("script 2 of `run` failed"));
+            assert_eq!(log, ["oops"]);
+        }
         assert_eq!(machine.root.text("/out"), "one\ntwo\ntwo\n");
     }
 }

@@ -1,48 +1,122 @@
 //! The spec's volumes: formatted if blank, mounted, and then put in fstab.
 
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use muster_common::wire::{Filesystem, Volume};
 
 use super::device::Device;
-use super::fstab;
+use super::fstab::{self, Line};
 use super::verdict::{Signature, Verdict, judge};
 use crate::halt::{Halt, SOON};
 use crate::init::Init;
 use crate::state::{self, Store};
-use crate::system::{Command, Root, fs, mounts};
+use crate::system::mounts::{self, Mount};
+use crate::system::{Command, Root, fs};
+
+const FSTAB: &str = "/etc/fstab";
+/// Each look for a UUID probes every disk.
+const NEXT_SEARCH: Duration = Duration::from_secs(1);
 
 pub async fn apply(root: &Root, store: &Store, volumes: &[Volume]) -> Result<(), Halt> {
     for volume in volumes {
-        let device = Device::find(root, &volume.device).ok_or_else(|| {
-            let cause = format!("the device {} for {} has not appeared", volume.device, volume.mount);
-            Halt::waiting(SOON, cause, "attach it, or correct `device` in the spec")
-        })?;
-        let point = root.at(&volume.mount);
-        let (filesystem, uuid) = if is_mounted(root, volume, &device)? {
-            identify(root, volume, &device).await?
-        } else {
-            refuse_to_hide(&point, volume)?;
-            let found = ensure_filesystem(root, store, volume, &device).await?;
-            // A line that is in the way must show before the mount does.
-            fstab_with(root, volume, &found)?;
-            mount(root, volume, &device, &found.0).await?;
-            found
+        let found = match fstab::own_line(&read_fstab(root)?, &volume.mount) {
+            Some(line) => keep(root, volume, line).await?,
+            None => adopt(root, store, volume).await?,
         };
-        let path = root.at("/etc/fstab");
+        let path = root.at(FSTAB);
         let mode = path.metadata().map_or(0o644, |metadata| metadata.mode() & 0o777);
-        fs::ensure(&path, fstab_with(root, volume, &(filesystem, uuid))?.as_bytes(), mode)?;
+        fs::ensure(&path, fstab_with(root, volume, &found)?.as_bytes(), mode)?;
     }
     Ok(())
 }
 
-fn is_mounted(root: &Root, volume: &Volume, device: &Device) -> Result<bool, Halt> {
-    let Ok(point) = root.at(&volume.mount).canonicalize() else { return Ok(false) };
-    let Some(top) = mounts::read(root)?.into_iter().rfind(|mount| root.at(&mount.point) == point) else {
-        return Ok(false);
+/// Mounts what boot should have mounted, from fstab alone.
+pub async fn restore(root: &Root, points: &[String]) -> Result<(), Halt> {
+    for point in points {
+        if top_mount(root, point)?.is_none() {
+            let line = fstab::own_line(&read_fstab(root)?, point).ok_or_else(|| {
+                Halt::waiting(NEXT_SEARCH, format!("nothing is mounted at {point}"), "mount its volume")
+            })?;
+            mount_by_uuid(root, point, &line, None).await?;
+        }
+    }
+    Ok(())
+}
+
+/// A volume's first mount, and the only time that its device's name decides anything.
+async fn adopt(root: &Root, store: &Store, volume: &Volume) -> Result<(String, String), Halt> {
+    let device = Device::find(root, &volume.device).ok_or_else(|| {
+        let cause = format!("the device {} for {} has not appeared", volume.device, volume.mount);
+        Halt::waiting(SOON, cause, "attach it, or correct `device` in the spec")
+    })?;
+    if is_mounted(root, &volume.mount, &device)? {
+        return identify(root, volume, &device).await;
+    }
+    refuse_to_hide(root, &volume.mount)?;
+    // A line that is in the way must show before anything is formatted or mounted.
+    let uuid = device.signature(root).await?.uuid.unwrap_or_default();
+    fstab_with(root, volume, &(String::new(), uuid))?;
+    let found = ensure_filesystem(root, store, volume, &device).await?;
+    mount(root, &volume.mount, &device, &found.0, &volume.options).await?;
+    Ok(found)
+}
+
+/// A volume that has been mounted before. Kernel names move, so only its UUID counts.
+async fn keep(root: &Root, volume: &Volume, line: Line) -> Result<(String, String), Halt> {
+    let device = mount_by_uuid(root, &volume.mount, &line, Some(&volume.device)).await?;
+    let found = identify(root, volume, &device).await?;
+    let wanted = fstab::own_line(&fstab_with(root, volume, &found)?, &volume.mount);
+    if wanted.is_some_and(|wanted| wanted.options != line.options) {
+        // Options that do not work must not reach fstab, where they would fail the next boot.
+        let options = [&["remount".to_owned()], &volume.options[..]].concat();
+        mount(root, &volume.mount, &device, &found.0, &options).await?;
+    }
+    Ok(found)
+}
+
+async fn mount_by_uuid(root: &Root, point: &str, line: &Line, name: Option<&str>) -> Result<Device, Halt> {
+    let mounted = top_mount(root, point)?.map(|top| top.source.display().to_string());
+    let likely = mounted.into_iter().chain(name.map(str::to_owned)).collect();
+    let device = Device::holding(root, &line.uuid, likely).await?.ok_or_else(|| {
+        Halt::waiting(
+            NEXT_SEARCH,
+            format!("the filesystem {} for {point} has not appeared", line.uuid),
+            format!(
+                "attach its disk; to swap in another, delete the line for {point} from {FSTAB} and reboot"
+            ),
+        )
+    })?;
+    if is_mounted(root, point, &device)? {
+        return Ok(device);
+    }
+    let attempt = async {
+        refuse_to_hide(root, point)?;
+        if Init::detect(root) == Some(Init::Systemd) {
+            // Joins the job that boot may have under way. It fails if systemd has not read the line yet.
+            let _ = Command::find(root, "systemctl")?.args(["start", point]).run().await;
+        }
+        if top_mount(root, point)?.is_none() {
+            mount(root, point, &device, &line.filesystem, &line.options).await?;
+        }
+        Ok::<_, Halt>(())
     };
+    let outcome = attempt.await;
+    // Boot's own mount may have come between any two of those steps.
+    if !is_mounted(root, point, &device)? {
+        outcome?;
+    }
+    Ok(device)
+}
+
+fn top_mount(root: &Root, point: &str) -> Result<Option<Mount>> {
+    let Ok(point) = root.at(point).canonicalize() else { return Ok(None) };
+    Ok(mounts::read(root)?.into_iter().rfind(|mount| root.at(&mount.point) == point))
+}
+
+fn is_mounted(root: &Root, point: &str, device: &Device) -> Result<bool, Halt> {
+    let Some(top) = top_mount(root, point)? else { return Ok(false) };
     // btrfs shows a device number of its own.
     if top.device_number == device.number
         || root.at(&top.source).canonicalize().is_ok_and(|path| path == device.path)
@@ -50,14 +124,14 @@ fn is_mounted(root: &Root, volume: &Volume, device: &Device) -> Result<bool, Hal
         return Ok(true);
     }
     let cause =
-        format!("{} is mounted at {}, where {} belongs", top.source.display(), volume.mount, volume.device);
+        format!("{} is mounted at {point}, where {} belongs", top.source.display(), device.path.display());
     Err(Halt::failed(cause, "unmount it, or correct the volume in the spec"))
 }
 
-fn refuse_to_hide(point: &Path, volume: &Volume) -> Result<(), Halt> {
-    let Some(file) = fs::first_file(point, &|_| false)? else { return Ok(()) };
-    let cause = format!("mounting {} would hide {}", volume.device, file.display());
-    Err(Halt::failed(cause, format!("move what {} holds elsewhere", volume.mount)))
+fn refuse_to_hide(root: &Root, point: &str) -> Result<(), Halt> {
+    let Some(file) = fs::first_file(&root.at(point), &|_| false)? else { return Ok(()) };
+    let cause = format!("mounting {point} would hide {}", file.display());
+    Err(Halt::failed(cause, format!("move what {point} holds elsewhere")))
 }
 
 /// Returns the filesystem's type and UUID.
@@ -109,20 +183,29 @@ fn refusal(volume: &Volume, why: &str) -> Halt {
     )
 }
 
-async fn mount(root: &Root, volume: &Volume, device: &Device, filesystem: &str) -> Result<()> {
-    let point = root.at(&volume.mount);
+async fn mount(
+    root: &Root,
+    point: &str,
+    device: &Device,
+    filesystem: &str,
+    options: &[String],
+) -> Result<()> {
+    let point = root.at(point);
     fs::create_folders(&point, 0o755)?;
     // `nofail` would make a missing device look like success.
     let options: Vec<&str> =
-        volume.options.iter().map(String::as_str).filter(|option| *option != "nofail").collect();
+        options.iter().map(String::as_str).filter(|option| *option != "nofail").collect();
     let options = if options.is_empty() { "defaults".to_owned() } else { options.join(",") };
     let mount = Command::find(root, "mount")?.args(["-t", filesystem, "-o", &options]);
     mount.arg(&device.path).arg(&point).without_time_limit().run().await.map(drop)
 }
 
+fn read_fstab(root: &Root) -> Result<String> {
+    String::from_utf8(fs::read(&root.at(FSTAB))?.unwrap_or_default()).context("/etc/fstab is not UTF-8")
+}
+
 fn fstab_with(root: &Root, volume: &Volume, (filesystem, uuid): &(String, String)) -> Result<String, Halt> {
-    let present = fs::read(&root.at("/etc/fstab"))?.unwrap_or_default();
-    let present = String::from_utf8(present).context("/etc/fstab is not UTF-8")?;
+    let present = read_fstab(root)?;
     fstab::with_volume(&present, volume, uuid, filesystem, Init::detect(root) == Some(Init::Systemd)).map_err(
         |line| {
             let source = line.split_whitespace().next().unwrap_or_default();

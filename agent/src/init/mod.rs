@@ -10,6 +10,8 @@ pub use unit::{Kind, Unit};
 use crate::system::processes::Process;
 use crate::system::{Command, Root, fs, last_lines, programs, tail};
 
+pub const AGENT_SERVICE: &str = "muster-agent";
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Init {
     Systemd,
@@ -66,7 +68,18 @@ impl Service {
             }
             fs::remove(&unread)?;
         }
+        self.rotate_log()?;
         Ok(changed)
+    }
+
+    /// OpenRC writes a service's output to a plain file, which nothing else bounds.
+    pub fn rotate_log(&self) -> Result<()> {
+        let folder = self.root.at("/etc/logrotate.d");
+        if self.init == Init::OpenRc && folder.is_dir() {
+            let entry = include_str!("../../../images/units/openrc.logrotate").replace("@NAME@", self.name);
+            fs::ensure(&folder.join(self.name), entry.as_bytes(), 0o644)?;
+        }
+        Ok(())
     }
 
     pub fn undefine(&self) -> Result<()> {
@@ -146,5 +159,30 @@ impl Service {
             Init::Systemd => format!("journalctl -u {}", self.name),
             Init::OpenRc => format!("less /var/log/{}.log", self.name),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::Machine;
+
+    #[tokio::test]
+    async fn an_openrc_log_is_rotated_where_there_is_logrotate() {
+        let machine = Machine::bare();
+        machine.program("openrc-run", "");
+        let service = Service::new(&machine.root, "k3s").unwrap();
+        let unit = Unit {
+            kind: Kind::Distro,
+            program: "/k3s".into(),
+            arguments: vec![],
+            mounts: vec![],
+            required_file: None,
+        };
+        service.define(&unit).await.unwrap();
+        assert!(!machine.has("/etc/logrotate.d"));
+        machine.write("/etc/logrotate.d/other", "");
+        service.define(&unit).await.unwrap();
+        assert!(machine.root.text("/etc/logrotate.d/k3s").contains("\n/var/log/k3s.log {\n"));
     }
 }

@@ -11,10 +11,11 @@ use std::net::IpAddr;
 use muster_common::distro::{Distro, Role};
 use muster_common::endpoint::Endpoint;
 use muster_common::ids::NodeName;
-use muster_common::wire::{Assignment, Credentials, Pending, Settings};
+use muster_common::wire::{Assignment, Credentials};
 pub use observe::observe;
 pub use tasks::perform_tasks;
 
+use crate::agent::Agent;
 use crate::distro::k3s;
 
 /// The part of an assignment that it takes to watch a started distro.
@@ -29,11 +30,10 @@ pub struct Subject {
 }
 
 impl Subject {
-    pub fn of(assignment: &Assignment) -> Self {
-        let settings = match &assignment.setup {
-            Pending::Ready(setup) => &setup.settings,
-            Pending::Awaited(_) => &Settings::default(),
-        };
+    pub fn of(agent: &Agent, assignment: &Assignment) -> Self {
+        // Those in its config, which a newer assignment's may not have reached.
+        let basis = agent.record().life.and_then(|life| life.basis);
+        let settings = &basis.map(|basis| basis.settings).unwrap_or_default();
         Self {
             distro: assignment.distro,
             role: assignment.role,

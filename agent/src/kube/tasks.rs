@@ -34,7 +34,7 @@ pub async fn perform_tasks(agent: &Agent) {
         if let Some(delivery) =
             latest.delivery.filter(|_| latest.fresh && !latest.disowned && !agent.record().removed)
         {
-            let (tasks, subject) = (&delivery.assignment.tasks, Subject::of(&delivery.assignment));
+            let (tasks, subject) = (&delivery.assignment.tasks, Subject::of(agent, &delivery.assignment));
             let mut api = Api::new(&agent.root, &subject);
             outcomes.retain(|id, _| tasks.iter().any(|task| task.id == *id));
             for task in tasks {

@@ -3,92 +3,69 @@
 use anyhow::{Context, Result};
 use muster_common::digest::Sha256;
 use muster_common::distro::Role;
-use muster_common::endpoint::Endpoint;
 use muster_common::random_bytes;
 use muster_common::secret::Secret;
 use muster_common::wire::{Assignment, NodeState, Peer, Reason, Step, StepState};
 
-use super::Node;
 use super::order::Way;
-use super::prepare::Prepared;
 use super::steps::{Stopped, at, fingerprint};
+use super::{Node, address};
 use crate::agent::{Agent, announce};
-use crate::distro::{Entry, Layout, Spec, gate, preflight};
+use crate::distro::{Entry, Layout, Spec, preflight};
 use crate::halt::Halt;
-use crate::init::{Kind, Service, Unit};
+use crate::init::{AGENT_SERVICE, Kind, Service, Unit};
 use crate::kube::Subject;
 use crate::progress::Condition;
-use crate::state::Life;
+use crate::state::{Basis, Launch, Life};
 
 impl Node<'_> {
     pub(super) async fn launch(
         &mut self,
         assignment: &Assignment,
-        prepared: &Prepared<'_>,
+        basis: &Basis,
         way: Way<'_>,
     ) -> Result<(), Stopped> {
         let agent = self.agent;
+        let settings = &basis.settings;
+        address::post(agent, Some(&basis.address), settings);
         let entry = match way {
             Way::Found { grant, founders } => {
-                check_founder(assignment, prepared, founders).map_err(at(Step::WAITING))?;
-                Entry::Found { grant, founders }
+                check_founder(assignment, basis, founders).map(|()| Entry::Found { grant, founders })
             }
-            Way::Stay(_) if assignment.role == Role::Single => Entry::Resume,
-            Way::Join(servers) | Way::Stay(servers) => {
-                let gated = matches!(way, Way::Join(_)) && agent.watched.borrow().is_none();
-                Entry::Join(
-                    self.choose_server(assignment, prepared, servers, gated)
-                        .await
-                        .map_err(at(Step::WAITING))?,
-                )
+            Way::Join(servers) => {
+                self.server_for_joiner(assignment, settings, servers).await.map(Entry::Join)
             }
+            Way::Rejoin => self.present_server().map(Entry::Join),
+            Way::Stay(_) if assignment.role == Role::Single => Ok(Entry::Resume),
+            Way::Stay(servers) => self.server_for_member(assignment, settings, servers).map(Entry::Join),
         };
+        let entry = entry.map_err(at(Step::WAITING))?;
         agent.board.mark(&Step::WAITING, StepState::Done);
 
-        let Prepared { setup, binary, address } = prepared;
         let member = matches!(way, Way::Stay(_));
-        let settings = fingerprint(&(&setup.settings, binary, address.ip, &assignment.name));
         let service = Service::new(&agent.root, Layout::of(assignment.distro).service(assignment.role));
         let service = service.map_err(at(Step::CONFIGURE))?;
-        let input = (settings, &setup.host.volumes, format!("{entry:?}"), member, &assignment.credentials);
-        let configured = configure(agent, assignment, prepared, entry, member, &service);
+        let input = (basis, &assignment.name, format!("{entry:?}"), member, &assignment.credentials);
+        let configured = configure(agent, assignment, basis, entry, member, &service);
         self.steps.run(Step::CONFIGURE, "writing the distro's configuration", &input, configured).await?;
-        let started = async { Ok(start(agent, assignment, &service, settings).await?) };
-        self.steps.run(Step::START, "starting the distro", &settings, started).await
-    }
 
-    /// With `gated`, only a server that admits this node now will do.
-    async fn choose_server(
-        &self,
-        assignment: &Assignment,
-        prepared: &Prepared<'_>,
-        servers: &[Peer],
-        gated: bool,
-    ) -> Result<Endpoint, Halt> {
-        let candidates = gate::candidates(assignment, &prepared.setup.settings, servers);
-        let present = self.agent.record().life.and_then(|life| life.server);
-        let Some((first, _)) = candidates.first() else {
-            return present
-                .filter(|_| !gated)
-                .ok_or(Halt::until_told(Reason::new("the order names no controller")));
+        let launch = Launch {
+            settings: fingerprint(&(settings, &basis.binary, &assignment.name)),
+            address: basis.address.ip,
+            // To a member, another server is no reason to start again.
+            server: agent
+                .record()
+                .life
+                .and_then(|life| if life.joined { life.launched?.server } else { life.server }),
         };
-        if !gated {
-            return Ok(present
-                .filter(|present| candidates.iter().any(|(server, _)| server == present))
-                .unwrap_or(first.clone()));
-        }
-        self.steps.begin(&Step::WAITING, "looking for a controller that admits this node");
-        tokio::select! {
-            biased;
-            () = self.steps.news() => Err(Halt::Superseded),
-            found = gate::find_server(assignment, &candidates) => found,
-        }
+        let started = async { Ok(start(agent, assignment, &service, &launch).await?) };
+        self.steps.run(Step::START, "starting the distro", &launch, started).await
     }
 }
 
 /// A founder that is not in its own member list would be shut out, or found a cluster by itself.
-fn check_founder(assignment: &Assignment, prepared: &Prepared, founders: &[Peer]) -> Result<(), Halt> {
-    let (name, ip) = (&assignment.name, prepared.address.ip);
+fn check_founder(assignment: &Assignment, basis: &Basis, founders: &[Peer]) -> Result<(), Halt> {
+    let (name, ip) = (&assignment.name, basis.address.ip);
     if founders.iter().any(|founder| founder.name == *name && (founder.address == ip || founders.len() == 1))
     {
         return Ok(());
@@ -100,7 +77,7 @@ fn check_founder(assignment: &Assignment, prepared: &Prepared, founders: &[Peer]
 async fn configure(
     agent: &Agent,
     assignment: &Assignment,
-    prepared: &Prepared<'_>,
+    basis: &Basis,
     entry: Entry<'_>,
     member: bool,
     service: &Service,
@@ -120,25 +97,27 @@ async fn configure(
         };
         let life = record.life.get_or_insert_with(|| Life::begin(assignment, grant));
         life.server = server;
+        life.basis = Some(basis.clone());
         life.joined |= member;
         record.node_password = Some(node_password.clone());
     })?;
 
     let layout = Layout::of(assignment.distro);
     let required_file = (entry == Entry::Resume).then(|| layout.in_data(layout.sqlite));
-    let settings = &prepared.setup.settings;
-    let plan =
-        Spec { assignment, settings, address: &prepared.address, entry, node_password: &node_password }
-            .plan()?;
+    let settings = &basis.settings;
+    let plan = Spec { assignment, settings, address: &basis.address, entry, node_password: &node_password }
+        .plan()?;
     plan.write(&agent.root)?;
     let unit = Unit {
         kind: Kind::Distro,
-        program: prepared.binary.path.clone(),
+        program: basis.binary.path.clone(),
         arguments: plan.arguments,
-        mounts: prepared.setup.host.volumes.iter().map(|volume| volume.mount.clone()).collect(),
+        mounts: basis.mounts.clone(),
         required_file,
     };
     service.define(&unit).await?;
+    // A script may have installed logrotate since the agent was.
+    Service::new(&agent.root, AGENT_SERVICE)?.rotate_log()?;
     // Last, so that no boot ever starts a controller whose config could found a cluster.
     service.set_enabled(member || assignment.role == Role::Worker)?;
     match unit.required_file {
@@ -150,16 +129,20 @@ async fn configure(
     }
 }
 
-async fn start(agent: &Agent, assignment: &Assignment, service: &Service, settings: Sha256) -> Result<()> {
+async fn start(agent: &Agent, assignment: &Assignment, service: &Service, launch: &Launch) -> Result<()> {
     let life = agent.record().life.context("the distro has not been configured")?;
-    if !life.joined && life.launched.is_some_and(|launched| launched != settings) {
+    // A member is restarted only if the address that it runs with is of no more use.
+    let outdated = life.launched.as_ref().is_some_and(|launched| {
+        if life.joined { launched.address != launch.address } else { launched != launch }
+    });
+    if outdated {
         announce(&agent.watched, None);
         agent.board.post(|posts| posts.standing.serving = false);
         service.stop().await?;
     }
     // Before the start, so that no running distro is ever without a record of its settings.
-    if !life.joined || life.launched.is_none() {
-        agent.remember_of_life(|life| life.launched = Some(settings))?;
+    if outdated || life.launched.is_none() {
+        agent.remember_of_life(|life| life.launched = Some(launch.clone()))?;
     }
     service.start().await?;
     agent.board.mark(&Step::START, StepState::Done);
@@ -171,6 +154,6 @@ async fn start(agent: &Agent, assignment: &Assignment, service: &Service, settin
             .post(|posts| posts.health = Some(Condition::new(NodeState::Starting, Step::READY, starting)));
     }
     // Even if it is the same, so that the distro's time to come up counts from now.
-    agent.watched.send_replace(Some(Subject::of(assignment)));
+    agent.watched.send_replace(Some(Subject::of(agent, assignment)));
     Ok(())
 }

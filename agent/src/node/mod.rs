@@ -3,22 +3,26 @@
 //! Each pass starts from the top and skips the steps that it has already done with the same input.
 //! A step that must wait ends the pass, so no wait can hide a new assignment.
 
+mod address;
 mod launch;
 mod order;
 mod prepare;
 mod retire;
+mod server;
 mod steps;
 
 use std::time::Duration;
 
 use muster_common::distro::Role;
 use muster_common::wire::{Assignment, NodeState, Order, Reason, Step};
-use order::{Action, decide};
+use order::{Action, Way, decide};
 use steps::{Steps, Stopped, at};
 
 use crate::agent::{Agent, Inbox, announce};
 use crate::backoff::{Backoff, PATIENT};
-use crate::halt::Halt;
+use crate::distro::Layout;
+use crate::halt::{Halt, RARELY};
+use crate::host::volumes;
 use crate::kube::Subject;
 use crate::progress::Condition;
 
@@ -33,6 +37,9 @@ pub async fn reconcile(agent: &Agent) {
         let downloading = stopped.as_ref().is_some_and(|stopped| stopped.step == Step::DOWNLOAD);
         let superseded = matches!(stopped, Some(Stopped { halt: Halt::Superseded, .. }));
         let pause = node.steps.end_pass(stopped, || backoff.next(PATIENT));
+        // The server that a joiner was started with may die, and no assignment need tell of it.
+        let joining = agent.record().life.is_some_and(|life| !life.joined && life.server.is_some());
+        let pause = pause.or(joining.then_some(RARELY));
         // Not before: `ready` with this generation tells `muster wait` that the change has been made.
         if let Some(delivery) = inbox.delivery.filter(|_| !superseded) {
             agent.board.post(|posts| posts.generation = delivery.generation);
@@ -65,7 +72,7 @@ impl Node<'_> {
         }
         self.check_sameness(assignment)?;
         if agent.record().life.is_some_and(|life| life.launched.is_some()) {
-            announce(&agent.watched, Some(Subject::of(assignment)));
+            announce(&agent.watched, Some(Subject::of(agent, assignment)));
         }
         if inbox.disowned {
             announce(&agent.wanted, None);
@@ -76,8 +83,19 @@ impl Node<'_> {
         if assignment.role != Role::Worker && matches!(assignment.order, Order::Serve { .. }) {
             agent.remember_of_life(|life| life.joined = true).map_err(at(Step::CONFIGURE))?;
         }
+        let decide = || {
+            let in_etcd = Layout::of(assignment.distro).has_whole_etcd_data(&agent.root);
+            decide(&assignment.order, assignment.role, &agent.record(), inbox.fresh, in_etcd)
+        };
+        // The distro's state may be on a volume.
+        let basis = agent.record().life.and_then(|life| life.basis);
+        let mounted = volumes::restore(&agent.root, basis.as_ref().map_or(&[], |basis| &basis.mounts)).await;
+        if mounted.is_err() {
+            // What was done while the volume was there must not count as done.
+            self.steps.forget();
+        }
         let action = loop {
-            match decide(&assignment.order, assignment.role, &agent.record(), inbox.fresh) {
+            match decide() {
                 Action::SetAside => self.set_aside().await?,
                 Action::Acknowledge(grant) => {
                     agent.remember(|record| record.stood_down = Some(grant)).map_err(at(Step::WAITING))?
@@ -89,12 +107,26 @@ impl Node<'_> {
             agent.board.alert(reason);
         }
 
+        // A member runs on what it had, so that no fault in a newer assignment can keep it down.
+        let resumed = match (&action, agent.record().life.and_then(|life| life.basis)) {
+            (Action::Launch(way @ (Way::Stay(_) | Way::Rejoin)), Some(basis)) => match mounted {
+                Ok(()) => self.launch(assignment, &basis, *way).await,
+                Err(halt) => Err(at(Step::VOLUMES)(halt)),
+            },
+            _ => Ok(()),
+        };
+
+        // Even if that failed, since the newer assignment may be the cure.
         let prepared = self.prepare(assignment).await;
         if !matches!(prepared, Err(Stopped { halt: Halt::Superseded, .. })) {
             agent.board.post(|posts| posts.standing.prepared = prepared.is_ok());
         }
-        let prepared = prepared?;
-        match action {
+        let prepared = prepared.map_err(|stopped| match stopped.halt {
+            Halt::Superseded => stopped,
+            _ => resumed.err().unwrap_or(stopped),
+        })?;
+        // Again, since preparing may have mounted etcd's data, or taken long.
+        match decide() {
             Action::Hold(reason) => Err(at(Step::WAITING)(Halt::until_told(reason))),
             Action::Refuse(reason) => Err(at(Step::WAITING)(Halt::Failed { reason, log: Vec::new() })),
             Action::Launch(way) => self.launch(assignment, &prepared, way).await,

@@ -24,12 +24,15 @@ pub enum Way<'a> {
         founders: &'a [Peer],
     },
     Join(&'a [Peer]),
+    /// Run as the etcd member that joining has made of it, though that is not on record yet.
+    Rejoin,
     /// Run as a member, with a config that can only join.
     Stay(&'a [Peer]),
 }
 
 /// `fresh`: the order came from the coordinator in this run of the agent, and not from disk.
-pub fn decide<'a>(order: &'a Order, role: Role, record: &Record, fresh: bool) -> Action<'a> {
+/// `in_etcd`: the machine holds an etcd member's data.
+pub fn decide<'a>(order: &'a Order, role: Role, record: &Record, fresh: bool, in_etcd: bool) -> Action<'a> {
     let hold = |cause: String| Action::Hold(Reason::new(cause));
     let refuse = |cause: String| {
         Action::Refuse(
@@ -41,8 +44,11 @@ pub fn decide<'a>(order: &'a Order, role: Role, record: &Record, fresh: bool) ->
     let unconfirmed = || hold("waiting for the coordinator to confirm the order to start".to_owned());
     let joined = record.joined();
     let founded_under = record.life.as_ref().and_then(|life| life.grant);
+    let entered = in_etcd && role.is_controller() && record.life.is_some() && founded_under.is_none();
     match order {
         Order::Wait { .. } if joined => Action::Launch(Way::Stay(&[])),
+        // The quorum counts on it already, and its config cannot found.
+        Order::Wait { .. } | Order::Join { .. } if entered && !joined => Action::Launch(Way::Rejoin),
         Order::Wait { reason } => Action::Hold(reason.clone()),
 
         Order::Found { .. } if joined => {
@@ -103,9 +109,23 @@ mod tests {
             Action::Refuse(_) => "Refuse".into(),
             Action::Launch(Way::Found { grant, .. }) => format!("Found {}", grant.0),
             Action::Launch(Way::Join(_)) => "Join".into(),
+            Action::Launch(Way::Rejoin) => "Rejoin".into(),
             Action::Launch(Way::Stay(_)) => "Stay".into(),
             Action::Acknowledge(grant) => format!("Ack {}", grant.0),
             Action::SetAside => "SetAside".into(),
+        }
+    }
+
+    #[test]
+    fn etcd_data_stands_in_for_a_fresh_order_only_on_a_joiner() {
+        let order = Order::Join { servers: vec![] };
+        for (record, expected) in [
+            (living(None, false), "Rejoin"),
+            (living(None, true), "Stay"),
+            (living(Some(1), false), "Hold"),
+            (Record::default(), "Hold"),
+        ] {
+            assert_eq!(outline(decide(&order, Role::Controller, &record, false, true)), expected);
         }
     }
 
@@ -137,7 +157,7 @@ mod tests {
             (Worker, new(), false, ["Hold", "Refuse", "Refuse", "Join", "Join"]),
             (Worker, living(None, true), false, ["Stay", "Refuse", "Refuse", "Stay", "Stay"]),
         ] {
-            let actions = orders.each_ref().map(|order| outline(decide(order, role, &record, fresh)));
+            let actions = orders.each_ref().map(|order| outline(decide(order, role, &record, fresh, false)));
             assert_eq!(actions, expected, "{role}, fresh: {fresh}, {record:?}");
         }
     }

@@ -1,26 +1,20 @@
 //! All that can be done before the order to start.
 
-use muster_common::wire::{Artifact, Assignment, Pending, Reason, Setup, Step, StepState};
+use muster_common::secret::Secret;
+use muster_common::wire::{Artifact, Assignment, Order, Pending, Reason, Step, StepState};
 
-use super::Node;
 use super::steps::{Stopped, at};
+use super::{Node, address};
 use crate::agent::{Agent, announce};
 use crate::distro::{binary, preflight};
-use crate::halt::{Halt, SOON};
+use crate::halt::Halt;
 use crate::host::{files, scripts, volumes};
 use crate::link::{Download, downloaded_file};
-use crate::state::Installed;
-use crate::system::network::{Address, Network};
+use crate::state::{Basis, Installed};
 use crate::system::{fs, programs};
 
-pub struct Prepared<'a> {
-    pub setup: &'a Setup,
-    pub binary: Installed,
-    pub address: Address,
-}
-
 impl Node<'_> {
-    pub(super) async fn prepare<'a>(&mut self, assignment: &'a Assignment) -> Result<Prepared<'a>, Stopped> {
+    pub(super) async fn prepare(&mut self, assignment: &Assignment) -> Result<Basis, Stopped> {
         let agent = self.agent;
         let (root, store) = (&agent.root, &agent.store);
         let claim = async {
@@ -43,7 +37,9 @@ impl Node<'_> {
         self.steps.run(Step::VOLUMES, "mounting volumes", &host.volumes, mount).await?;
         let write = async { Ok(files::apply(root, &host.files).await?) };
         self.steps.run(Step::FILES, "writing files", &(&host.volumes, &host.files), write).await?;
-        let run = async { Ok(scripts::apply(root, store, host).await?) };
+        let run = scripts::apply(root, store, host, async |script| {
+            overtaken(agent, &assignment.order, script).await
+        });
         self.steps.run(Step::RUN, "running the spec's scripts", &host.run, run).await?;
 
         let binary = match installed {
@@ -55,8 +51,9 @@ impl Node<'_> {
         };
         self.steps.run(Step::INSTALL, "installing the binary", &(&binary, assignment.role), finish).await?;
 
-        let address = find_address(agent, setup).map_err(at(Step::ADDRESS))?;
-        Ok(Prepared { setup, binary, address })
+        let address = address::find(agent, &setup.settings).map_err(at(Step::ADDRESS))?;
+        let mounts = host.volumes.iter().map(|volume| volume.mount.clone()).collect();
+        Ok(Basis { settings: setup.settings.clone(), binary, address, mounts })
     }
 
     async fn obtain_binary(
@@ -120,16 +117,20 @@ async fn install(agent: &Agent, assignment: &Assignment, artifact: Artifact) -> 
     Ok(installed)
 }
 
-fn find_address(agent: &Agent, setup: &Setup) -> Result<Address, Halt> {
-    let network = Network::read(&agent.root)?;
-    let found = network.choose(&setup.settings.node_ip);
-    agent.board.post(|posts| {
-        posts.standing.address = found.as_ref().ok().map(|address| address.ip);
-        posts.standing.external_address = setup.settings.external_ip;
-    });
-    let address = found.map_err(|missing| {
-        Halt::waiting(SOON, missing, "bring that network up, or correct `nodeIP` in the spec")
-    })?;
-    agent.board.mark(&Step::ADDRESS, StepState::Done);
-    Ok(address.clone())
+/// Ends when there is word that must not wait for `script`, which began under `order`.
+async fn overtaken(agent: &Agent, order: &Order, script: &Secret) {
+    let overtakes = |assignment: &Assignment| {
+        let record = agent.record();
+        let urgent = match assignment.order {
+            Order::StandDown { .. } => true,
+            // Its config is yet to be made one that can only join.
+            Order::Serve { .. } => record.life.is_some(),
+            _ => false,
+        };
+        let assigned = matches!(&assignment.setup, Pending::Ready(setup) if setup.host.run.contains(script));
+        record.removed || !assigned || (urgent && assignment.order != *order && !record.joined())
+    };
+    let mut inbox = agent.inbox.subscribe();
+    let _ =
+        inbox.wait_for(|inbox| inbox.delivery.as_ref().is_some_and(|new| overtakes(&new.assignment))).await;
 }

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use muster_common::digest::Sha256;
 use muster_common::endpoint::CoordinatorUrl;
-pub use record::{Installed, Life, Record};
+pub use record::{Basis, Installed, Launch, Life, Record};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 

@@ -1,16 +1,19 @@
 //! What the agent has done to this machine. Each fact is stored before the deed that rests on it.
 
 use std::collections::BTreeSet;
+use std::net::IpAddr;
 
 use muster_common::digest::Sha256;
 use muster_common::distro::{Distro, Role};
 use muster_common::endpoint::Endpoint;
 use muster_common::ids::{ClusterId, GrantId};
 use muster_common::secret::Secret;
-use muster_common::wire::Assignment;
+use muster_common::wire::{Assignment, Settings};
 use serde::{Deserialize, Serialize};
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+use crate::system::network::Address;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Record {
     /// Distros whose data folder was found unused; `files` and `run` may have filled it since.
@@ -34,7 +37,7 @@ pub struct Installed {
 }
 
 /// The distro's state on this machine, from its first file until it is set aside.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Life {
     pub cluster: ClusterId,
@@ -44,12 +47,33 @@ pub struct Life {
     pub grant: Option<GrantId>,
     /// What its config joins through.
     pub server: Option<Endpoint>,
-    /// Names the settings and binary that the distro was last started with.
-    pub launched: Option<Sha256>,
+    /// What its config was last written from.
+    pub basis: Option<Basis>,
+    pub launched: Option<Launch>,
     pub joined: bool,
     pub was_ready: bool,
     /// Setting aside has begun, so the state is no longer whole and must not be started.
     pub ending: bool,
+}
+
+/// All that preparing yields. With it the distro can be run whatever becomes of a later assignment.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Basis {
+    pub settings: Settings,
+    pub binary: Installed,
+    pub address: Address,
+    pub mounts: Vec<String>,
+}
+
+/// What the distro was last started with.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Launch {
+    /// Names the settings and the binary.
+    pub settings: Sha256,
+    pub address: IpAddr,
+    pub server: Option<Endpoint>,
 }
 
 impl Life {
@@ -60,6 +84,7 @@ impl Life {
             role: assignment.role,
             grant,
             server: None,
+            basis: None,
             launched: None,
             joined: false,
             was_ready: false,

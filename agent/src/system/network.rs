@@ -4,10 +4,11 @@ use std::net::IpAddr;
 
 use anyhow::{Context, Result};
 use muster_common::wire::NodeIp;
+use serde::{Deserialize, Serialize};
 
 use super::Root;
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Address {
     pub interface: String,
     pub ip: IpAddr,
@@ -70,6 +71,13 @@ impl Network {
         self.addresses.iter().filter(move |address| address.interface == interface && is_routable(address.ip))
     }
 
+    /// `earlier` while the machine has it, and else what `wanted` means in the same address family.
+    pub fn choose_again(mut self, wanted: &NodeIp, earlier: IpAddr) -> Result<Address, String> {
+        self.addresses.retain(|address| address.ip.is_ipv4() == earlier.is_ipv4());
+        let found = self.choose(&NodeIp::Address(earlier)).or_else(|_| self.choose(wanted));
+        found.cloned().map_err(|missing| format!("{earlier} is gone, and in its address family {missing}"))
+    }
+
     /// The address that `wanted` means, or else what is missing. No other is ever substituted.
     pub fn choose(&self, wanted: &NodeIp) -> Result<&Address, String> {
         let mut all = self.addresses.iter();
@@ -99,6 +107,24 @@ fn is_routable(ip: IpAddr) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn keeps_the_earlier_address_or_else_its_family() {
+        for (addresses, expected) in [
+            (&["10.0.0.9", "10.0.0.5"][..], Some("10.0.0.5")),
+            (&["2001:db8::5", "10.0.0.9"], Some("10.0.0.9")),
+            (&["2001:db8::5"], None),
+        ] {
+            let on_eth0 = |ip: &&str| Address { interface: "eth0".into(), ip: ip.parse().unwrap() };
+            let network = Network {
+                addresses: addresses.iter().map(on_eth0).collect(),
+                ipv4_routes: "eth0 00000000 01 0003 0 0 50 00000000 0".into(),
+                ipv6_routes: "0 00 0 00 0 00000400 0 0 3 eth0".into(),
+            };
+            let found = network.choose_again(&NodeIp::DefaultRoute, [10, 0, 0, 5].into());
+            assert_eq!(found.ok().map(|found| found.ip.to_string()).as_deref(), expected);
+        }
+    }
 
     #[test]
     fn finds_the_wanted_address_and_no_other() {

@@ -1,21 +1,36 @@
 //! The whole agent, on a machine in a temporary folder and against a server on loopback.
 
 mod installing;
+mod joining;
 mod link;
+mod members;
 mod orders;
+mod scripts;
 
 use std::sync::Arc;
 
 use muster_common::digest::Sha256;
 use muster_common::distro::{Distro, Role};
+use muster_common::ids::GrantId;
 use muster_common::timestamp::Timestamp;
 use muster_common::token::EnrollmentToken;
-use muster_common::wire::{Assignment, NodeIp, Pending, Report, Setup};
+use muster_common::wire::{Assignment, NodeIp, Order, Pending, Report, Setup};
 use serde_json::{Value, json};
 
 use crate::state::Store;
-use crate::testing::{self, Machine, Server, eventually};
+use crate::testing::{self, Machine, Server, eventually, peer};
 use crate::{agent, install};
+
+const K0S_CONFIG: &str = "/etc/k0s/k0s.yaml";
+
+fn found(grant: u32) -> Order {
+    let founders = vec![peer("one", "127.0.0.1"), peer("two", "127.0.0.2"), peer("three", "127.0.0.3")];
+    Order::Found { grant: GrantId(grant), founders }
+}
+
+fn serve() -> Order {
+    Order::Serve { servers: vec![peer("two", "127.0.0.2")] }
+}
 
 struct Scene {
     machine: Machine,
@@ -75,6 +90,24 @@ impl Scene {
     async fn reason(&self, part: &str) -> Report {
         self.report(part, |report| report.reason.as_ref().is_some_and(|reason| reason.cause.contains(part)))
             .await
+    }
+
+    fn order(&self, number: u64, assignment: &Assignment, order: Order) {
+        self.server.deliver(number, &Assignment { order, ..assignment.clone() });
+    }
+
+    async fn started(&self) {
+        self.reason("has not written its kubeconfig yet").await;
+    }
+
+    /// Ends the service, as a power cut does, and leaves the coordinator silent.
+    fn cut_power(&self, service: &str) {
+        std::fs::remove_file(self.machine.root.at(format!("/{service}.up"))).unwrap();
+        self.server.world.send_modify(|world| world.delivery = None);
+    }
+
+    async fn file(&self, path: &str) {
+        eventually(path, || self.machine.has(path).then_some(())).await
     }
 
     async fn console(&self, part: &str) {

@@ -3,28 +3,8 @@ use muster_common::secret::Secret;
 use muster_common::wire::{NodeState, Order, RefusalCode, StepState, Task, TaskOutcome, Work};
 
 use super::*;
-use crate::testing::peer;
-
-const K0S_CONFIG: &str = "/etc/k0s/k0s.yaml";
-
-fn found(grant: u32) -> Order {
-    let founders = vec![peer("one", "127.0.0.1"), peer("two", "127.0.0.2"), peer("three", "127.0.0.3")];
-    Order::Found { grant: GrantId(grant), founders }
-}
-
-fn serve() -> Order {
-    Order::Serve { servers: vec![peer("two", "127.0.0.2")] }
-}
 
 impl Scene {
-    fn order(&self, number: u64, assignment: &Assignment, order: Order) {
-        self.server.deliver(number, &Assignment { order, ..assignment.clone() });
-    }
-
-    async fn started(&self) {
-        self.reason("has not written its kubeconfig yet").await;
-    }
-
     fn set_aside(&self, data: &str, file: &str) -> Vec<String> {
         let folders = crate::system::fs::list(&self.machine.root.at(data).join(".muster-aside")).unwrap();
         folders.iter().filter_map(|folder| std::fs::read_to_string(folder.join(file)).ok()).collect()

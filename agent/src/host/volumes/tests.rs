@@ -76,3 +76,62 @@ async fn no_fstab_line_is_written_for_a_volume_that_is_not_mounted() {
     );
     assert!(!machine.has("/etc/fstab"));
 }
+
+const MOUNTED: &str = "1 1 8:32 / /data rw - ext4 /dev/sdc rw";
+
+/// The volume was made, and its name now leads to a blank disk. The real one is at `/dev/sdc`.
+async fn renumbered() -> Machine {
+    let (machine, _disk) = machine_with_disk();
+    assert_eq!(attempt(&machine, Filesystem::Ext4).await, "");
+    std::fs::rename(machine.root.at(DEVICE), machine.root.at("/dev/sdc")).unwrap();
+    std::fs::File::create(machine.root.at(DEVICE)).unwrap().set_len(32 << 20).unwrap();
+    machine
+}
+
+fn is_blank(machine: &Machine) -> bool {
+    std::fs::read(machine.root.at(DEVICE)).unwrap()[..4096].iter().all(|byte| *byte == 0)
+}
+
+#[tokio::test]
+async fn a_known_volume_is_found_by_its_uuid_until_its_line_is_deleted() {
+    let machine = renumbered().await;
+    let fstab = machine.root.text("/etc/fstab");
+    assert!(attempt(&machine, Filesystem::Ext4).await.ends_with("for /data has not appeared"));
+    machine.write("/sys/class/block/sdc/dev", "");
+    assert_eq!(attempt(&machine, Filesystem::Ext4).await, "");
+    assert!(machine.calls("mount")[1].ends_with(" /dev/sdc /data"));
+    assert_eq!(machine.root.text("/etc/fstab"), fstab);
+
+    machine.write("/etc/fstab", &fstab.replace("# muster volume\n", ""));
+    assert!(attempt(&machine, Filesystem::Ext4).await.starts_with("/etc/fstab mounts UUID="));
+    assert!(is_blank(&machine));
+    machine.write("/etc/fstab", "# muster volume\n");
+    assert_eq!(attempt(&machine, Filesystem::Ext4).await, "");
+    assert!(!is_blank(&machine));
+}
+
+#[tokio::test]
+async fn the_mount_that_boot_makes_is_not_raced() {
+    let machine = renumbered().await;
+    machine.write("/sys/class/block/sdc/dev", "");
+    let boot_mounts = format!("echo '{MOUNTED}' >\"$ROOT/proc/self/mountinfo\"");
+    machine.program("mount", &format!("{boot_mounts}; exit 32"));
+    assert_eq!(attempt(&machine, Filesystem::Ext4).await, "");
+    machine.write("/proc/self/mountinfo", "");
+    machine.program("systemctl", &boot_mounts);
+    assert_eq!(restore(&machine.root, &["/data".into()]).await, Ok(()));
+    assert_eq!(machine.calls("mount").len(), 2);
+}
+
+#[tokio::test]
+async fn options_that_do_not_work_stay_out_of_fstab() {
+    let machine = renumbered().await;
+    machine.write("/proc/self/mountinfo", MOUNTED);
+    machine.program("mount", "case $4 in *typo*) exit 32;; esac");
+    for (option, works) in [("typo", false), ("noatime", true)] {
+        let options = vec![option.into()];
+        let volume = Volume { device: DEVICE.into(), mount: "/data".into(), format: None, options };
+        let outcome = apply(&machine.root, &Store::open(&machine.root).unwrap(), &[volume]).await;
+        assert_eq!((outcome.is_ok(), machine.root.text("/etc/fstab").contains(option)), (works, works));
+    }
+}

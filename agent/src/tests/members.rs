@@ -1,0 +1,58 @@
+use muster_common::secret::Secret;
+use muster_common::wire::{RefusalCode, Volume};
+
+use super::*;
+
+#[tokio::test]
+async fn a_member_is_made_join_only_and_comes_up_whatever_its_host_steps_do() {
+    let scene = Scene::new().await;
+    let mut assignment = scene.assignment(Distro::K0s, Role::Controller);
+    scene.order(1, &assignment, found(1));
+    let story = async {
+        scene.started().await;
+        setup(&mut assignment).host.run = vec![Secret::new("false")];
+        scene.order(2, &assignment, serve());
+        scene.reason("script 1 of `run` failed").await;
+        assert!(scene.is_enabled("k0scontroller"));
+        assert!(!scene.machine.root.text(K0S_CONFIG).contains("initial-cluster"));
+        let volume = Volume { device: "/dev/b".into(), mount: "/new".into(), format: None, options: vec![] };
+        setup(&mut assignment).host.volumes = vec![volume];
+        scene.order(3, &assignment, serve());
+        scene.reason("has not appeared").await;
+    };
+    scene.with_agent(story).await;
+    scene.cut_power("k0scontroller");
+    scene.with_agent(scene.file("/k0scontroller.up")).await;
+    assert!(!scene.machine.root.text("/etc/systemd/system/k0scontroller.service").contains("/new"));
+}
+
+#[tokio::test]
+async fn a_controller_waits_for_the_address_that_it_joined_with() {
+    let scene = Scene::new().await;
+    scene.order(1, &scene.assignment(Distro::K0s, Role::Controller), serve());
+    scene.with_agent(scene.started()).await;
+    let record = "/var/lib/muster/record.json";
+    let moved = (scene.machine.root.text(record).replace(r#""ip":"127.0.0.1""#, r#""ip":"127.0.0.9""#))
+        .replace(r#""address":"127.0.0.1","#, r#""address":"127.0.0.9","#);
+    scene.machine.write(record, &moved);
+    scene.with_agent(async { drop(scene.reason("knows this controller as 127.0.0.9").await) }).await;
+    assert!(!scene.machine.root.text(K0S_CONFIG).contains("127.0.0.1"));
+}
+
+#[tokio::test]
+async fn a_controller_runs_on_until_the_coordinator_says_that_it_is_removed() {
+    let scene = Scene::new().await;
+    scene.order(1, &scene.assignment(Distro::K0s, Role::Controller), serve());
+    let story = async {
+        scene.started().await;
+        let asked = scene.server.requests("/assignment").len();
+        scene.server.world.send_modify(|world| world.refusal = Some(RefusalCode::Unavailable));
+        eventually("more tries", || (scene.server.requests("/assignment").len() > asked + 2).then_some(()))
+            .await;
+        assert!(scene.machine.has("/k0scontroller.up") && scene.is_enabled("k0scontroller"));
+        scene.server.world.send_modify(|world| world.refusal = Some(RefusalCode::NodeRemoved));
+        scene.console("this node was removed").await;
+    };
+    scene.with_agent(story).await;
+    assert!(!scene.machine.has("/k0scontroller.up"));
+}
