@@ -26,7 +26,7 @@ def own_share(start: float, node: Json, fleet: list[Json]) -> float:
     """Waiting is excused only while another node's download or distro is at work."""
     [(_, ready)] = steps(node, "ready")
     others = [span for other in fleet if other is not node for span in steps(other, *NOT_MUSTERS)]
-    excused = [span for wait in steps(node, "waiting") for span in clip(others, wait)]
+    excused = [span for wait in steps(node, "waiting", "connect") for span in clip(others, wait)]
     return uncovered((start, ready), steps(node, *NOT_MUSTERS) + excused)
 
 

@@ -4,7 +4,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use muster_common::distro::{Distro, Role, Version};
+use muster_common::distro::{Distro, Version};
 use muster_common::text::printable;
 
 use super::{Layout, k0s, k3s};
@@ -29,7 +29,7 @@ fn stage(download: &Path, staged: &Path) -> Result<()> {
     fs::remove(staged)?;
     std::fs::set_permissions(download, PermissionsExt::from_mode(0o755))
         .with_context(|| format!("cannot make {} executable", download.display()))?;
-    // A link spares copying where both are on one filesystem.
+    // A link spares copying, where the filesystem has them.
     std::fs::hard_link(download, staged).or_else(|_| fs::copy(download, staged, 0o755))
 }
 
@@ -47,16 +47,15 @@ async fn check_version(program: &Path, version: &Version) -> Result<(), Halt> {
     Err(Halt::failed(cause, "give the coordinator the right file with `muster artifact add`"))
 }
 
-/// Adds what goes with the binary at `path`.
-pub async fn add_companions(root: &Root, path: &str, distro: Distro, role: Role) -> Result<()> {
-    match distro {
-        Distro::K3s => (k3s::LINKS.iter().filter(|name| programs::find(root, name).is_none()))
-            .try_for_each(|name| fs::ensure_link(&root.at(path).with_file_name(name), "k3s")),
-        Distro::K0s => {
-            for user in k0s::USERS.iter().filter(|_| role.is_controller()) {
-                accounts::ensure_system_user(root, user, Layout::of(distro).data).await?;
-            }
-            Ok(())
-        }
+/// Gives the binary at `path` the other names that it answers to, where they are free.
+pub fn add_links(root: &Root, path: &str, distro: Distro) -> Result<()> {
+    (k3s::LINKS.iter().filter(|name| distro == Distro::K3s && programs::find(root, name).is_none()))
+        .try_for_each(|name| fs::ensure_link(&root.at(path).with_file_name(name), "k3s"))
+}
+
+pub async fn add_k0s_users(root: &Root) -> Result<()> {
+    for user in k0s::USERS {
+        accounts::ensure_system_user(root, user, Layout::of(Distro::K0s).data).await?;
     }
+    Ok(())
 }

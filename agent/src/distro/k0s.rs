@@ -121,6 +121,11 @@ fn configure_etcd(spec: &Spec, etcd: &mut Map<String, Value>) {
     set(etcd, "peerAddress", spec.address.ip.to_string());
     let arguments = section(etcd, "extraArgs");
     set(arguments, "name", spec.assignment.name.as_str());
+    if matches!(spec.entry, Entry::Join(_)) {
+        // k0s skips the join once etcd's database file exists. If the log that goes with it does not, as
+        // after a crash in mid-join, etcd would otherwise found a cluster of its own.
+        set(arguments, "initial-cluster-state", "existing");
+    }
     if let Entry::Found { grant, founders: founders @ [_, _, ..] } = &spec.entry {
         let members = founders
             .iter()

@@ -20,8 +20,8 @@ use super::trouble::Trouble;
 use crate::agent::{Agent, announce, follow};
 use crate::backoff::{Backoff, EAGER, PATIENT};
 use crate::net::Request;
-use crate::state::Store;
-use crate::system::fs;
+
+use crate::system::{Root, fs, programs};
 
 /// Only a lack of progress ends a download; a slow link may take as long as it needs.
 const STALL_LIMIT: Duration = Duration::from_secs(20);
@@ -37,9 +37,10 @@ pub enum Download {
     Done,
 }
 
-/// A file has this name only once its digest has been checked.
-pub fn downloaded_file(store: &Store, artifact: &Artifact) -> PathBuf {
-    store.path("downloads").join(artifact.sha256.to_string())
+/// A file has this name only once its digest has been checked. It lies beside its final place, so that
+/// installing it copies nothing even where /var is a filesystem of its own.
+pub fn downloaded_file(root: &Root, artifact: &Artifact) -> Result<PathBuf> {
+    Ok(root.at(programs::writable_folder(root)?).join(".muster-downloads").join(artifact.sha256.to_string()))
 }
 
 pub async fn download(agent: &Agent, link: &Link) {
@@ -68,7 +69,7 @@ async fn fetch(
     artifact: Artifact,
     kept: &mut Option<Partial>,
 ) -> Result<(), Trouble> {
-    let target = downloaded_file(&agent.store, &artifact);
+    let target = downloaded_file(&agent.root, &artifact)?;
     if target.exists() {
         return Ok(());
     }

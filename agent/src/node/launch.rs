@@ -28,6 +28,7 @@ impl Node<'_> {
         let agent = self.agent;
         let settings = &basis.settings;
         address::post(agent, Some(&basis.address), settings);
+        agent.board.mark(&Step::WAITING, StepState::Done);
         let entry = match way {
             Way::Found { grant, founders } => {
                 check_founder(assignment, basis, founders).map(|()| Entry::Found { grant, founders })
@@ -39,8 +40,8 @@ impl Node<'_> {
             Way::Stay(_) if assignment.role == Role::Single => Ok(Entry::Resume),
             Way::Stay(servers) => self.server_for_member(assignment, settings, servers).map(Entry::Join),
         };
-        let entry = entry.map_err(at(Step::WAITING))?;
-        agent.board.mark(&Step::WAITING, StepState::Done);
+        let entry = entry.map_err(at(Step::CONNECT))?;
+        agent.board.mark(&Step::CONNECT, StepState::Done);
 
         let member = matches!(way, Way::Stay(_));
         let service = Service::new(&agent.root, Layout::of(assignment.distro).service(assignment.role));

@@ -1,5 +1,8 @@
 //! All that can be done before the order to start.
 
+use std::path::Path;
+
+use muster_common::distro::Distro;
 use muster_common::secret::Secret;
 use muster_common::wire::{Artifact, Assignment, Order, Pending, Reason, Step, StepState};
 
@@ -42,14 +45,17 @@ impl Node<'_> {
         });
         self.steps.run(Step::RUN, "running the spec's scripts", &host.run, run).await?;
 
+        if assignment.distro == Distro::K0s && assignment.role.is_controller() {
+            let add = async { Ok(binary::add_k0s_users(root).await?) };
+            self.steps.run(Step::USERS, "adding k0s's system users", &(), add).await?;
+        }
+
         let binary = match installed {
             Some(installed) => installed,
             None => self.obtain_binary(assignment, wanted?).await?,
         };
-        let finish = async {
-            Ok(binary::add_companions(root, &binary.path, assignment.distro, assignment.role).await?)
-        };
-        self.steps.run(Step::INSTALL, "installing the binary", &(&binary, assignment.role), finish).await?;
+        let finish = async { Ok(binary::add_links(root, &binary.path, assignment.distro)?) };
+        self.steps.run(Step::INSTALL, "installing the binary", &binary, finish).await?;
 
         let address = address::find(agent, &setup.settings).map_err(at(Step::ADDRESS))?;
         let mounts = host.volumes.iter().map(|volume| volume.mount.clone()).collect();
@@ -62,7 +68,7 @@ impl Node<'_> {
         artifact: Artifact,
     ) -> Result<Installed, Stopped> {
         let (agent, Assignment { distro, version, .. }) = (self.agent, assignment);
-        let file = downloaded_file(&agent.store, &artifact);
+        let file = downloaded_file(&agent.root, &artifact).map_err(at(Step::DOWNLOAD))?;
         if !file.exists() {
             return Err(at(Step::DOWNLOAD)(match &*agent.downloaded.borrow() {
                 Download::Troubled(reason) => {
@@ -78,7 +84,7 @@ impl Node<'_> {
         self.steps.check_news().map_err(at(Step::INSTALL))?;
         agent.board.mark(&Step::DOWNLOAD, StepState::Done);
         self.steps.begin(&Step::INSTALL, "installing the binary");
-        install(agent, assignment, artifact).await.map_err(at(Step::INSTALL))
+        install(agent, assignment, artifact, &file).await.map_err(at(Step::INSTALL))
     }
 }
 
@@ -100,7 +106,12 @@ fn usable_binary(agent: &Agent, assignment: &Assignment) -> Option<Installed> {
         .filter(|installed| agent.root.at(&installed.path).is_file() && (joined || assigned(installed)))
 }
 
-async fn install(agent: &Agent, assignment: &Assignment, artifact: Artifact) -> Result<Installed, Halt> {
+async fn install(
+    agent: &Agent,
+    assignment: &Assignment,
+    artifact: Artifact,
+    file: &Path,
+) -> Result<Installed, Halt> {
     // Hours may have passed since the first look.
     preflight::check(&agent.root, &agent.record())?;
     agent.remember(|record| {
@@ -108,12 +119,12 @@ async fn install(agent: &Agent, assignment: &Assignment, artifact: Artifact) -> 
         record.installed = None;
     })?;
     let path = format!("{}/{}", programs::writable_folder(&agent.root)?, assignment.distro);
-    let file = downloaded_file(&agent.store, &artifact);
-    binary::install(&agent.root, &file, &path, &assignment.version).await?;
+    binary::install(&agent.root, file, &path, &assignment.version).await?;
     let installed = Installed { sha256: artifact.sha256, path };
     agent.remember(|record| record.installed = Some(installed.clone()))?;
     announce(&agent.wanted, None);
-    fs::remove(&file)?;
+    fs::remove(file)?;
+    let _ = std::fs::remove_dir(fs::parent(file));
     Ok(installed)
 }
 

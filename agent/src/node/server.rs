@@ -40,7 +40,7 @@ impl Node<'_> {
                 if candidates.is_empty() {
                     return Err(no_controller());
                 }
-                self.steps.begin(&Step::WAITING, "looking for a controller that admits this node");
+                self.steps.begin(&Step::CONNECT, "looking for a controller that admits this node");
                 return gate::find_server(assignment, &candidates).await;
             };
             let (own, others): (Vec<_>, Vec<_>) =

@@ -86,7 +86,7 @@ impl<'a> Steps<'a> {
         // Once the distro has been started, its health says more than the agent's routine does.
         if self.stuck.as_ref() != Some(step) && self.agent.watched.borrow().is_none() {
             let state = match step {
-                step if *step == Step::WAITING => NodeState::Waiting,
+                step if *step == Step::CONNECT => NodeState::Waiting,
                 step if [Step::CONFIGURE, Step::START].contains(step) => NodeState::Starting,
                 _ => NodeState::Preparing,
             };
@@ -114,7 +114,10 @@ impl<'a> Steps<'a> {
         };
         board.mark(&step, if state == NodeState::Failed { StepState::Failed } else { StepState::Running });
         // The gate opens by itself; any other wait that names a fix is for a person to end.
-        if state == NodeState::Waiting && reason.fix.is_some() && step != Step::WAITING {
+        if state == NodeState::Waiting
+            && reason.fix.is_some()
+            && ![Step::WAITING, Step::CONNECT].contains(&step)
+        {
             board.alert(&reason);
         }
         board.post(|posts| {

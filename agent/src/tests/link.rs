@@ -62,7 +62,7 @@ async fn a_download_resumes_and_a_damaged_one_is_never_installed() {
     let scene = Scene::new().await;
     let binary = testing::binary(Distro::K3s);
     let digest = Sha256::of(&binary);
-    scene.machine.write(&format!("/var/lib/muster/downloads/{digest}.part"), "damaged");
+    scene.machine.write(&format!("/usr/local/bin/.muster-downloads/{digest}.part"), "damaged");
     scene.server.deliver(1, &scene.assignment(Distro::K3s, Role::Worker));
     scene.with_agent(async { drop(scene.report("prepared", |report| report.standing.prepared).await) }).await;
     let request = format!("GET /agent/v1/artifacts/{digest}");

@@ -14,7 +14,11 @@ async fn a_member_is_made_join_only_and_comes_up_whatever_its_host_steps_do() {
         scene.order(2, &assignment, serve());
         scene.reason("script 1 of `run` failed").await;
         assert!(scene.is_enabled("k0scontroller"));
-        assert!(!scene.machine.root.text(K0S_CONFIG).contains("initial-cluster"));
+        let config = scene.machine.root.text(K0S_CONFIG);
+        assert!(
+            config.contains(r#""initial-cluster-state": "existing""#)
+                && !config.contains(r#""initial-cluster""#)
+        );
         let volume = Volume { device: "/dev/b".into(), mount: "/new".into(), format: None, options: vec![] };
         setup(&mut assignment).host.volumes = vec![volume];
         scene.order(3, &assignment, serve());

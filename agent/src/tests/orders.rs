@@ -37,7 +37,10 @@ async fn a_founder_comes_to_serve_without_a_restart_and_can_then_only_join() {
         assert!(scene.reason("refuses to found another").await.standing.joined);
     };
     scene.with_agent(story).await;
-    assert!(!machine.root.text(K0S_CONFIG).contains("initial-cluster"));
+    let config = machine.root.text(K0S_CONFIG);
+    assert!(
+        config.contains(r#""initial-cluster-state": "existing""#) && !config.contains(r#""initial-cluster""#)
+    );
     assert!(machine.root.text("/etc/systemd/system/k0scontroller.service").contains("--token-file"));
     assert_eq!(machine.calls("systemctl stop"), [""; 0]);
     assert_eq!(steps.iter().filter(|step| step.state == StepState::Done).count(), 12, "{steps:?}");
@@ -148,7 +151,8 @@ async fn a_foreign_distro_is_left_alone_whatever_the_order() {
     scene.with_agent(story).await;
     assert_eq!(scene.machine.root.text("/var/lib/k0s/etcd/member/db"), "theirs");
     assert_eq!(
-        ["/var/lib/muster/run", "/var/lib/muster/downloads", "/etc/k0s"].map(|path| scene.machine.has(path)),
+        ["/var/lib/muster/run", "/usr/local/bin/.muster-downloads", "/etc/k0s"]
+            .map(|path| scene.machine.has(path)),
         [false; 3]
     );
 }

@@ -87,11 +87,14 @@ impl Step {
     pub const VOLUMES: Self = Self::named("volumes");
     pub const FILES: Self = Self::named("files");
     pub const RUN: Self = Self::named("run");
+    pub const USERS: Self = Self::named("users");
     pub const DOWNLOAD: Self = Self::named("download");
     pub const INSTALL: Self = Self::named("install");
     pub const ADDRESS: Self = Self::named("address");
-    /// At the gate, for an order to start and for a server that answers.
+    /// At the gate, for an order to start.
     pub const WAITING: Self = Self::named("waiting");
+    /// Looking for a controller that admits the node.
+    pub const CONNECT: Self = Self::named("connect");
     pub const CONFIGURE: Self = Self::named("configure");
     /// Asking the init system to start the distro.
     pub const START: Self = Self::named("start");
