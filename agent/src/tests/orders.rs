@@ -43,7 +43,11 @@ async fn a_founder_comes_to_serve_without_a_restart_and_can_then_only_join() {
     );
     assert!(machine.root.text("/etc/systemd/system/k0scontroller.service").contains("--token-file"));
     assert_eq!(machine.calls("systemctl stop"), [""; 0]);
-    assert_eq!(steps.iter().filter(|step| step.state == StepState::Done).count(), 12, "{steps:?}");
+    let mut done: Vec<_> =
+        steps.iter().filter(|step| step.state == StepState::Done).map(|step| &*step.name.0).collect();
+    done.sort();
+    let all = "address configure connect download enroll files install preflight ready run start users volumes waiting";
+    assert_eq!(done.join(" "), all);
 
     scene.order(4, &assignment, serve());
     let restarted = async {
