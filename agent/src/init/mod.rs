@@ -54,22 +54,38 @@ impl Service {
     /// Writes the unit and says whether it changed. A running service is not disturbed.
     pub async fn define(&self, unit: &Unit) -> Result<bool> {
         let mode = if self.init == Init::Systemd { 0o644 } else { 0o755 };
-        // Outlives an agent that dies between writing the unit and having it read.
-        let unread = self.root.at(format!("/run/muster/{}.unread", self.name));
         let text = unit.render(self.init, self.name);
         let changed = fs::read(&self.file())?.as_deref() != Some(text.as_bytes());
         if changed {
-            fs::ensure(&unread, b"", 0o600)?;
+            self.note_outdated()?;
             fs::ensure(&self.file(), text.as_bytes(), mode)?;
         }
-        if unread.exists() {
-            if self.init == Init::Systemd {
-                Command::find(&self.root, "systemctl")?.arg("daemon-reload").run().await?;
-            }
-            fs::remove(&unread)?;
+        if self.outdated_mark().exists() {
+            self.reload().await?;
+            fs::remove(&self.outdated_mark())?;
         }
         self.rotate_log()?;
         Ok(changed)
+    }
+
+    /// Outlives an agent that dies between changing a unit and having it read.
+    fn outdated_mark(&self) -> PathBuf {
+        self.root.at(format!("/run/muster/{}.unread", self.name))
+    }
+
+    /// systemd reads a unit that is new to it on demand, so only one that it may hold costs a reload.
+    fn note_outdated(&self) -> Result<()> {
+        if self.is_defined() {
+            fs::ensure(&self.outdated_mark(), b"", 0o600)?;
+        }
+        Ok(())
+    }
+
+    async fn reload(&self) -> Result<()> {
+        if self.init == Init::Systemd {
+            Command::find(&self.root, "systemctl")?.arg("daemon-reload").run().await?;
+        }
+        Ok(())
     }
 
     /// OpenRC writes a service's output to a plain file, which nothing else bounds.
@@ -83,6 +99,7 @@ impl Service {
     }
 
     pub fn undefine(&self) -> Result<()> {
+        self.note_outdated()?;
         fs::remove(&self.file())
     }
 
@@ -105,7 +122,13 @@ impl Service {
 
     /// Does nothing to a running service, and does not wait for readiness.
     pub async fn start(&self) -> Result<()> {
-        self.control("start", &["--no-block"]).await
+        let start = || self.control("start", &["--no-block"]);
+        if start().await.is_ok() {
+            return Ok(());
+        }
+        // An older systemd remembers a unit as missing if another one names it.
+        self.reload().await?;
+        start().await
     }
 
     /// Returns once the service's main process has ended.
@@ -184,5 +207,25 @@ mod tests {
         machine.write("/etc/logrotate.d/other", "");
         service.define(&unit).await.unwrap();
         assert!(machine.root.text("/etc/logrotate.d/k3s").contains("\n/var/log/k3s.log {\n"));
+    }
+
+    #[tokio::test]
+    async fn only_a_unit_that_systemd_may_hold_is_reloaded() {
+        let machine = Machine::booted();
+        let service = Service::new(&machine.root, "k3s").unwrap();
+        let reloads_after = async |program: &str| {
+            let (program, arguments, mounts) = (program.to_owned(), Vec::new(), Vec::new());
+            service
+                .define(&Unit { kind: Kind::Distro, program, arguments, mounts, required_file: None })
+                .await
+                .unwrap();
+            machine.calls("systemctl daemon-reload").len()
+        };
+        assert_eq!(
+            [reloads_after("/a").await, reloads_after("/a").await, reloads_after("/b").await],
+            [0, 0, 1]
+        );
+        service.undefine().unwrap();
+        assert_eq!(reloads_after("/c").await, 2);
     }
 }

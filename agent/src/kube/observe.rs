@@ -148,6 +148,9 @@ impl Observer<'_> {
         if let Some(why) = node.why_not_ready() {
             bail!(why);
         }
+        if node.was_reported_since(process.started_at()) {
+            return Ok(());
+        }
         let path = format!("/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/{name}");
         let lease: Lease = self.api.call(Request::get(path)).await?.unwrap_or_default();
         lease.why_stale(process.started_at()).map_or(Ok(()), |why| bail!(why))

@@ -25,11 +25,12 @@ struct NodeStatus {
 }
 
 #[derive(Debug, Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct NodeCondition {
     r#type: String,
     status: String,
     message: String,
+    last_heartbeat_time: Option<Timestamp>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -52,6 +53,13 @@ impl Node {
     /// Whether k3s says that this server has no vote in etcd.
     pub fn lacks_vote(&self) -> bool {
         self.condition("EtcdIsVoter").is_some_and(|condition| condition.status != "True")
+    }
+
+    /// As good as a renewed Lease, which a new kubelet takes 10 s longer to show.
+    pub fn was_reported_since(&self, distro_started: Timestamp) -> bool {
+        self.condition("Ready")
+            .and_then(|ready| ready.last_heartbeat_time)
+            .is_some_and(|at| at >= distro_started)
     }
 
     pub fn why_not_ready(&self) -> Option<String> {
@@ -96,6 +104,14 @@ mod tests {
             let node: Node = from_value(json!({"status": {"conditions": conditions}})).unwrap();
             assert_eq!(node.why_not_ready().as_deref(), why);
         }
+    }
+
+    #[test]
+    fn only_a_status_from_after_the_start_counts() {
+        let ready = json!({"type": "Ready", "status": "True", "lastHeartbeatTime": "1970-01-01T00:00:05Z"});
+        let node: Node = from_value(json!({"status": {"conditions": [ready]}})).unwrap();
+        let fresh = [4999, 5001].map(|started| node.was_reported_since(Timestamp::from_millis(started)));
+        assert_eq!(fresh, [true, false]);
     }
 
     #[test]

@@ -8,7 +8,7 @@ async fn installing_twice_changes_nothing() {
     scene.install(scene.server.fingerprint()).await.unwrap();
     let machine = &scene.machine;
     let start = "systemctl start --no-block muster-agent";
-    assert_eq!(machine.calls(""), ["systemctl daemon-reload", start, start]);
+    assert_eq!(machine.calls(""), [start, start]);
     let paths = [
         "/usr/local/bin/muster-agent",
         "/var/lib/muster",
