@@ -15,7 +15,8 @@ from harness.waiting import wait_for
 
 Json = dict[str, Any]
 
-ADDRESS = f"{GATEWAY}:7543"
+PORT = 7543
+ADDRESS = f"{GATEWAY}:{PORT}"
 BINARY = paths.RUN / "muster"
 LOG = paths.RUN / "coordinator.log"
 DATA = paths.RUN / "coordinator"
@@ -41,8 +42,9 @@ class Coordinator:
         self._process: subprocess.Popen[bytes] | None = None
         BINARY.symlink_to(binary)
 
-    def start(self) -> None:
-        options = [f"--data-dir={DATA}", f"--listen={ADDRESS}", f"--url=https://{ADDRESS}"]
+    def start(self, host: str = GATEWAY) -> None:
+        """`host` is what user-data calls the coordinator."""
+        options = [f"--data-dir={DATA}", f"--listen={ADDRESS}", f"--url=https://{host}:{PORT}"]
         self._process = self._sandbox.spawn([BINARY, "serve", *options], LOG)
         wait_for("the coordinator to answer", self._answers, interval=0.05)
 

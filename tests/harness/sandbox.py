@@ -74,6 +74,12 @@ class Sandbox:
         with HOSTS.open("a") as hosts:
             hosts.write(f"{ip} {name}\n")
 
+    def serve_dns(self, name: str, ip: str) -> None:
+        """Answers for this name alone, on the gateway, and forwards nothing."""
+        alone = ["--no-daemon", "--conf-file=", "--no-resolv", "--no-hosts", "--local=/#/"]
+        here = ["--bind-interfaces", f"--listen-address={GATEWAY}", f"--host-record={name},{ip}"]
+        self.spawn(["dnsmasq", *alone, *here], paths.RUN / "dns.log")
+
     def command(self, argv: Sequence[Arg]) -> list[Arg]:
         """The command line that runs `argv` inside."""
         enter = ["nsenter", f"--target={self._record.init}", "--mount", "--net", "--pid"]
