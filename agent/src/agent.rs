@@ -25,7 +25,7 @@ pub async fn run(root: Root) -> Result<()> {
         // Coordinator to `inbox`.
         link::receive(&agent, &link),
         // `inbox` to the machine; sets `wanted` and `watched`.
-        node::reconcile(&agent),
+        node::reconcile(&agent, &link),
         // `wanted` to `downloaded`.
         link::download(&agent, &link),
         // `watched` to the board.

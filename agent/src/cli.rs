@@ -7,12 +7,13 @@ use anyhow::{Context, Result, ensure};
 use clap::{Parser, ValueEnum};
 use muster_common::digest::Sha256;
 use muster_common::endpoint::CoordinatorUrl;
+use muster_common::spec::is_var_name;
 use muster_common::token::EnrollmentToken;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::progress::Status;
 use crate::system::Root;
-use crate::{agent, install};
+use crate::{agent, install, local};
 
 /// Turns this machine into a k3s or k0s node, as a muster coordinator assigns.
 #[derive(Parser)]
@@ -32,6 +33,20 @@ enum Cli {
     },
     /// Run in the foreground, as the service does.
     Run,
+    /// Apply a `host:` section to this machine, with no coordinator, and print what changed.
+    Apply {
+        /// The section, in YAML or JSON; - for stdin.
+        #[arg(short, long)]
+        file: PathBuf,
+        /// Print what would change, and change nothing.
+        #[arg(long)]
+        dry_run: bool,
+        /// A value for `{{ vars.NAME }}` and `MUSTER_VAR_<NAME>`; repeat it for several.
+        #[arg(long = "var", value_name = "NAME=VALUE", value_parser = parse_var)]
+        vars: Vec<(String, String)>,
+        #[arg(short, long, default_value = "text")]
+        output: Format,
+    },
     /// Show what the node is doing, and why.
     Status {
         #[arg(short, long, default_value = "text")]
@@ -58,16 +73,13 @@ pub fn main() -> Result<()> {
                 Ok(())
             })
         }
-        Cli::Run => as_root(async {
-            let mut terminate = signal(SignalKind::terminate())?;
-            let mut interrupt = signal(SignalKind::interrupt())?;
-            // Dropping the agent ends the commands that it has under way.
-            tokio::select! {
-                result = Box::pin(agent::run(root)) => result,
-                _ = terminate.recv() => Ok(()),
-                _ = interrupt.recv() => Ok(()),
-            }
-        }),
+        Cli::Run => as_root(async { until_signalled(agent::run(root)).await.map(drop) }),
+        Cli::Apply { file, dry_run, vars, output } => {
+            let (vars, json) = (vars.into_iter().collect(), matches!(output, Format::Json));
+            let request = local::Request { file, vars, dry_run, json };
+            let work = async { until_signalled(local::apply(&root, &request)).await?.context("interrupted") };
+            if dry_run { block_on(work) } else { as_root(work) }
+        }
         Cli::Status { output } => {
             let status = Status::read(&root)?;
             let text = match output {
@@ -81,10 +93,32 @@ pub fn main() -> Result<()> {
 
 fn as_root(work: impl Future<Output = Result<()>>) -> Result<()> {
     ensure!(nix::unistd::geteuid().is_root(), "this command changes the machine; run it as root");
+    block_on(work)
+}
+
+fn block_on(work: impl Future<Output = Result<()>>) -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let result = runtime.block_on(work);
     runtime.shutdown_background();
     result
+}
+
+/// `None` if a signal came first. Dropping the work ends the commands that it has under way.
+async fn until_signalled(work: impl Future<Output = Result<()>>) -> Result<Option<()>> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    tokio::select! {
+        result = Box::pin(work) => result.map(Some),
+        _ = terminate.recv() => Ok(None),
+        _ = interrupt.recv() => Ok(None),
+    }
+}
+
+fn parse_var(text: &str) -> Result<(String, String), &'static str> {
+    let pair = text.split_once('=').filter(|(name, _)| is_var_name(name));
+    let (name, value) =
+        pair.ok_or("write NAME=VALUE, with a letter and then letters, digits or `_` as the name")?;
+    Ok((name.to_owned(), value.to_owned()))
 }
 
 fn read_token(file: &Path) -> Result<EnrollmentToken> {

@@ -14,6 +14,7 @@ mod host;
 mod init;
 mod kube;
 mod link;
+mod local;
 mod net;
 mod node;
 mod progress;

@@ -1,6 +1,6 @@
 //! What the coordinator and the agent agree on: the spec, the wire protocol, ids and tokens.
 //!
-//! Nothing here does I/O.
+//! Nothing here does I/O, but for [`spec::SpecText`], which reads a spec's file.
 
 pub mod digest;
 pub mod distro;
@@ -9,6 +9,7 @@ pub mod ids;
 pub mod mode;
 pub mod pin;
 pub mod secret;
+pub mod span;
 pub mod spec;
 pub mod text;
 pub mod timestamp;

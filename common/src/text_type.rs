@@ -5,9 +5,26 @@
 #[error("{0}")]
 pub struct Invalid(pub String);
 
-/// Gives a type with `FromStr` and `Display` its serde and OpenAPI forms.
+/// Gives a type with `FromStr` and `Display` its serde, OpenAPI and JSON Schema forms.
 macro_rules! as_text {
     ($type:ty) => {
+        $crate::text_type::as_text!($type, schemars::json_schema!({ "type": "string" }));
+    };
+    ($type:ty, $schema:expr) => {
+        impl schemars::JsonSchema for $type {
+            fn inline_schema() -> bool {
+                true
+            }
+
+            fn schema_name() -> std::borrow::Cow<'static, str> {
+                stringify!($type).into()
+            }
+
+            fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+                $schema
+            }
+        }
+
         impl serde::Serialize for $type {
             fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
                 serializer.collect_str(self)
@@ -97,7 +114,7 @@ macro_rules! word_enum {
             }
         }
 
-        $crate::text_type::as_text!($name);
+        $crate::text_type::as_text!($name, schemars::json_schema!({ "enum": [$($word),+] }));
     };
 }
 

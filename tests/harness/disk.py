@@ -68,6 +68,12 @@ class Disk:
         """Hides a file of the shared root behind an overlay whiteout."""
         os.mknod(self._place(path), stat.S_IFCHR, 0)
 
+    def add_packages(self, *packages: str) -> None:
+        """Debian's, as if the image had come with them. Once for each disk."""
+        layer = Path(run([paths.TESTS / "layer", *packages], timeout=600).stdout.strip())
+        self.layers.insert(0, layer)
+        run(["cp", "-a", f"{layer}/var/lib/.", self.folder / "var-lib"])
+
     def seed(self, hostname: str, user_data: str) -> None:
         self.write("/etc/hostname", f"{hostname}\n")
         self.write("/var/lib/cloud/seed/nocloud/meta-data", f"instance-id: {hostname}\n")

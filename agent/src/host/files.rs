@@ -1,13 +1,18 @@
 //! The spec's files.
 
 use anyhow::{Context, Result};
-use muster_common::wire::File;
 
+use super::Job;
+use crate::halt::Halt;
 use crate::system::fs::{self, Owner};
-use crate::system::{Root, accounts, programs};
+use crate::system::{accounts, programs};
 
-pub async fn apply(root: &Root, files: &[File]) -> Result<()> {
-    for file in files {
+pub async fn apply(job: &Job<'_>, early: bool) -> Result<(), Halt> {
+    let root = job.root;
+    for file in job.host.files.iter().filter(|file| file.early == early) {
+        if job.dry_run || file.remote.is_some() {
+            return Err(Halt::failed("this agent cannot try `files` out or fetch them", "leave them out"));
+        }
         let unowned = || format!("cannot find the owner of {}", file.path);
         let owner = Owner {
             user: accounts::user_id(root, &file.owner).await.with_context(unowned)?,
@@ -17,6 +22,7 @@ pub async fn apply(root: &Root, files: &[File]) -> Result<()> {
         fs::create_folders(fs::parent(&path), file.dir_mode.0)?;
         if fs::ensure_owned(&path, &file.content.0, file.mode.0, Some(owner))? {
             programs::relabel(root, &path).await?;
+            job.changed("file", &file.path, "written");
         }
     }
     Ok(())
@@ -24,28 +30,19 @@ pub async fn apply(root: &Root, files: &[File]) -> Result<()> {
 
 #[cfg(test)]
 mod tests {
-    use muster_common::mode::Mode;
-    use muster_common::secret::Content;
-
-    use super::*;
-    use crate::testing::Machine;
+    use crate::host::Stage;
+    use crate::testing::{Machine, Rig, cause};
 
     #[tokio::test]
     async fn sets_modes_and_writes_nothing_for_an_unknown_owner() {
-        let machine = Machine::bare();
+        let rig = Rig::new(Machine::bare());
+        let machine = &rig.machine;
         machine.write("/etc/passwd", &format!("app:x:{}:0::/:/bin/sh\n", nix::unistd::getuid()));
-        let file = |path: &str, owner: &str| File {
-            path: path.into(),
-            content: Content(b"text".into()),
-            mode: Mode(0o640),
-            dir_mode: Mode(0o710),
-            owner: owner.into(),
-            group: nix::unistd::getgid().to_string(),
-            secret: false,
-        };
-        let error =
-            apply(&machine.root, &[file("/etc/app/a", "app"), file("/etc/b", "ap")]).await.unwrap_err();
-        assert_eq!(format!("{error:#}"), "cannot find the owner of /etc/b: there is no user `ap`");
+        let rest = format!("content: text, mode: 0640, dirMode: 0710, group: {}", nix::unistd::getgid());
+        let files =
+            format!("files: [{{path: /etc/app/a, owner: app, {rest}}}, {{path: /etc/b, owner: ap, {rest}}}]");
+        let halt = rig.apply(Stage::Files, &files).await.unwrap_err();
+        assert_eq!(cause(&halt), "cannot find the owner of /etc/b: there is no user `ap`");
         assert_eq!(["/etc", "/etc/app", "/etc/app/a"].map(|path| machine.mode(path)), [0o755, 0o710, 0o640]);
         assert!(!machine.has("/etc/b"));
     }

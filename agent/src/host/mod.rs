@@ -1,9 +1,24 @@
-//! The `host:` section: volumes, files and commands.
+//! The `host:` section: one module for each kind of resource, applied in the order of [`Stage`].
 
-pub mod files;
 pub mod scripts;
 pub mod volumes;
 
+mod accounts;
 mod device;
+mod environment;
+mod files;
 mod fstab;
+mod hostname;
+mod job;
+mod links;
+mod modules;
+mod network;
+mod packages;
+mod reboot;
+mod stage;
+mod sysctl;
+mod units;
 mod verdict;
+
+pub use job::{Change, Job, Later, Surroundings, Waits};
+pub use stage::Stage;

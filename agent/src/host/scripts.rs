@@ -2,24 +2,22 @@
 
 use anyhow::Context;
 use muster_common::digest::Sha256;
-use muster_common::secret::Secret;
-use muster_common::wire::Host;
 
+use super::Job;
 use crate::halt::Halt;
-use crate::state::Store;
-use crate::system::{Command, Root, fs};
+use crate::system::{Command, fs};
 
 /// Runs each script that has not yet succeeded with this text, and kills it if `overtaken` ends first.
-pub async fn apply(
-    root: &Root,
-    store: &Store,
-    host: &Host,
-    overtaken: impl AsyncFn(&Secret),
-) -> Result<(), Halt> {
+pub async fn apply(job: &Job<'_>) -> Result<(), Halt> {
+    let Job { root, store, host, .. } = *job;
     for (index, script) in host.run.iter().enumerate() {
         let stem = store.path("run").join(Sha256::of(script.expose()).to_string());
         let [source, log, done] = ["sh", "log", "done"].map(|ending| stem.with_extension(ending));
         if done.exists() {
+            continue;
+        }
+        if job.dry_run {
+            job.changed("script", index + 1, "run");
             continue;
         }
         // From a file: anyone can read a command line, and the script might read its own stdin.
@@ -29,7 +27,7 @@ pub async fn apply(
         let shell = shell.envs(&host.run_environment).logging_to(log).without_time_limit();
         let result = tokio::select! {
             biased;
-            () = overtaken(script) => None,
+            () = job.surroundings.overtaken(script) => None,
             result = shell.run() => Some(result),
         };
         fs::remove(&source)?;
@@ -38,19 +36,33 @@ pub async fn apply(
         let folder = std::fs::File::open(root.at("/")).context("cannot open /")?;
         fs::unblocked(move || Ok(nix::unistd::syncfs(folder)?)).await?;
         fs::ensure(&done, b"", 0o600)?;
+        job.changed("script", index + 1, "run");
     }
     Ok(())
+}
+
+pub async fn before_apply(job: &Job<'_>) -> Result<(), Halt> {
+    if job.host.hooks == Default::default() {
+        return Ok(());
+    }
+    Err(Halt::failed("this agent cannot run `hooks`", "take them out of the spec"))
+}
+
+pub async fn after_apply(job: &Job<'_>) -> Result<(), Halt> {
+    before_apply(job).await
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::testing::Machine;
+    use crate::testing::{Machine, Rig};
+    use muster_common::secret::Secret;
+    use muster_common::wire::Host;
 
     #[tokio::test]
     async fn a_script_runs_until_it_succeeds_and_never_again() {
-        let machine = Machine::booted();
-        let store = Store::open(&machine.root).unwrap();
+        let rig = Rig::new(Machine::booted());
+        let machine = &rig.machine;
         let host = Host {
             run: ["echo one >>$OUT", "echo two >>$OUT; echo oops >&2; false; echo three >>$OUT"]
                 .map(Secret::new)
@@ -59,7 +71,7 @@ mod tests {
             ..Host::default()
         };
         for _ in 0..2 {
-            let outcome = apply(&machine.root, &store, &host, async |_| std::future::pending().await).await;
+            let outcome = apply(&rig.job(&host)).await;
             let Err(Halt::Failed { reason, log }) = outcome else { panic!("{outcome:?}") };
             assert!(reason.cause.starts_with("script 2 of `run` failed"));
             assert_eq!(log, ["oops"]);

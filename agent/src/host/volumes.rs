@@ -19,6 +19,13 @@ const FSTAB: &str = "/etc/fstab";
 /// Each look for a UUID probes every disk.
 const NEXT_SEARCH: Duration = Duration::from_secs(1);
 
+pub async fn apply_all(job: &super::Job<'_>) -> Result<(), Halt> {
+    if job.dry_run && !job.host.volumes.is_empty() {
+        return Err(Halt::failed("this agent cannot try `volumes` out", "leave them out of a dry run"));
+    }
+    apply(job.root, job.store, &job.host.volumes).await
+}
+
 pub async fn apply(root: &Root, store: &Store, volumes: &[Volume]) -> Result<(), Halt> {
     for volume in volumes {
         let found = match fstab::own_line(&read_fstab(root)?, &volume.mount) {

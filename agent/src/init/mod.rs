@@ -1,10 +1,12 @@
 //! Services under systemd or OpenRC.
 
+mod environment;
 mod unit;
 
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+pub use environment::{ENVIRONMENT_FILE, PROXY_FILE, environment_text};
 pub use unit::{Kind, Unit};
 
 use crate::system::processes::Process;

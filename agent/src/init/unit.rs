@@ -1,6 +1,6 @@
 //! The text of a service, for either init system.
 
-use super::Init;
+use super::{ENVIRONMENT_FILE, Init, PROXY_FILE};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
@@ -51,6 +51,8 @@ impl Unit {
         match (placeholder, init) {
             ("NAME", _) => name.to_owned(),
             ("COMMAND", _) => format!("{} {}", self.program, joined(&self.arguments, " ", exec_word)),
+            ("PROXY", _) => PROXY_FILE.to_owned(),
+            ("ENVIRONMENT", _) => ENVIRONMENT_FILE.to_owned(),
             ("PROGRAM", _) => shell_word(&self.program),
             // OpenRC passes this variable through `eval`, which takes off a second layer of quotes.
             ("ARGUMENTS", _) => shell_word(&joined(&self.arguments, " ", shell_word)),

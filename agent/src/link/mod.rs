@@ -11,12 +11,13 @@ use std::cell::Cell;
 
 use anyhow::{Context, Result};
 pub use download::{Download, download, downloaded_file};
-use muster_common::wire::Identity;
+use muster_common::wire::{Identity, route};
 use rcgen::{CertificateParams, KeyPair};
 pub use receive::receive;
 pub use report::report;
 use tokio::sync::watch;
 
+use crate::net::Request;
 use crate::state::{self, Config, Store};
 use crate::system::fs;
 
@@ -53,6 +54,11 @@ impl Link {
             preferred: Cell::new(0),
             restored: Default::default(),
         })
+    }
+
+    /// Whether a new connection gets through. Dates do not count, since only the way there is in question.
+    pub async fn answers(&self) -> bool {
+        session::Session::ignoring_dates(self).send(&Request::get(route::TIME)).await.is_ok()
     }
 
     fn signing_request(&self) -> Result<String> {

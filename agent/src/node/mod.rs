@@ -10,6 +10,7 @@ mod prepare;
 mod retire;
 mod server;
 mod steps;
+mod surroundings;
 
 use std::time::Duration;
 
@@ -22,12 +23,14 @@ use crate::agent::{Agent, Inbox, announce};
 use crate::backoff::{Backoff, PATIENT};
 use crate::distro::Layout;
 use crate::halt::{Halt, RARELY};
-use crate::host::volumes;
+use crate::host::{Waits, volumes};
 use crate::kube::Subject;
+use crate::link::Link;
 use crate::progress::Condition;
 
-pub async fn reconcile(agent: &Agent) {
-    let mut node = Node { agent, steps: Steps::new(agent) };
+pub async fn reconcile(agent: &Agent, link: &Link) {
+    let waits = Waits::default();
+    let mut node = Node { agent, link, waits: &waits, steps: Steps::new(agent) };
     let mut downloaded = agent.downloaded.subscribe();
     let mut backoff = Backoff::default();
     loop {
@@ -54,6 +57,8 @@ pub async fn reconcile(agent: &Agent) {
 
 struct Node<'a> {
     agent: &'a Agent,
+    link: &'a Link,
+    waits: &'a Waits,
     steps: Steps<'a>,
 }
 

@@ -3,15 +3,15 @@
 use std::path::Path;
 
 use muster_common::distro::Distro;
-use muster_common::secret::Secret;
-use muster_common::wire::{Artifact, Assignment, Order, Pending, Reason, Step, StepState};
+use muster_common::wire::{Artifact, Assignment, Pending, Reason, Step, StepState};
 
-use super::steps::{Stopped, at};
+use super::steps::{Stopped, at, fingerprint};
+use super::surroundings::Enrolled;
 use super::{Node, address};
 use crate::agent::{Agent, announce};
 use crate::distro::{binary, preflight};
 use crate::halt::Halt;
-use crate::host::{files, scripts, volumes};
+use crate::host::{Job, Stage};
 use crate::link::{Download, downloaded_file};
 use crate::state::{Basis, Installed};
 use crate::system::{fs, programs};
@@ -33,21 +33,13 @@ impl Node<'_> {
 
         let setup = ready(&assignment.setup, Step::VOLUMES)?;
         let host = &setup.host;
-        let mount = async {
-            volumes::apply(root, store, &host.volumes).await?;
-            preflight::check(root, &agent.record())
-        };
-        self.steps.run(Step::VOLUMES, "mounting volumes", &host.volumes, mount).await?;
-        let write = async { Ok(files::apply(root, &host.files).await?) };
-        self.steps.run(Step::FILES, "writing files", &(&host.volumes, &host.files), write).await?;
-        let run = scripts::apply(root, store, host, async |script| {
-            overtaken(agent, &assignment.order, script).await
-        });
-        self.steps.run(Step::RUN, "running the spec's scripts", &host.run, run).await?;
+        let surroundings = &Enrolled { agent, link: self.link, assignment };
+        let job = Job { root, store, host, dry_run: false, waits: self.waits, surroundings };
+        self.set_up_host(&job).await?;
 
         if assignment.distro == Distro::K0s && assignment.role.is_controller() {
             let add = async { Ok(binary::add_k0s_users(root).await?) };
-            self.steps.run(Step::USERS, "adding k0s's system users", &(), add).await?;
+            self.steps.run(Step::SYSTEM_USERS, "adding k0s's system users", &(), add).await?;
         }
 
         let binary = match installed {
@@ -60,6 +52,27 @@ impl Node<'_> {
         let address = address::find(agent, &setup.settings).map_err(at(Step::ADDRESS))?;
         let mounts = host.volumes.iter().map(|volume| volume.mount.clone()).collect();
         Ok(Basis { settings: setup.settings.clone(), binary, address, mounts })
+    }
+
+    async fn set_up_host(&mut self, job: &Job<'_>) -> Result<(), Stopped> {
+        let agent = self.agent;
+        // The whole of it, since a stage may rest on any before it.
+        let input = fingerprint(job.host);
+        for stage in Stage::ALL {
+            let (step, doing) = stage.describe();
+            let work = async {
+                stage.apply(job).await?;
+                // A volume may have brought another installation's state.
+                if stage == Stage::Volumes { preflight::check(job.root, &agent.record()) } else { Ok(()) }
+            };
+            if stage.is_empty(job.host) {
+                self.steps.run_unseen(step, &input, work).await?;
+            } else {
+                self.steps.run(step, doing, &input, work).await?;
+            }
+        }
+        self.waits.clear();
+        Ok(())
     }
 
     async fn obtain_binary(
@@ -126,22 +139,4 @@ async fn install(
     fs::remove(file)?;
     let _ = std::fs::remove_dir(fs::parent(file));
     Ok(installed)
-}
-
-/// Ends when there is word that must not wait for `script`, which began under `order`.
-async fn overtaken(agent: &Agent, order: &Order, script: &Secret) {
-    let overtakes = |assignment: &Assignment| {
-        let record = agent.record();
-        let urgent = match assignment.order {
-            Order::StandDown { .. } => true,
-            // Its config is yet to be made one that can only join.
-            Order::Serve { .. } => record.life.is_some(),
-            _ => false,
-        };
-        let assigned = matches!(&assignment.setup, Pending::Ready(setup) if setup.host.run.contains(script));
-        record.removed || !assigned || (urgent && assignment.order != *order && !record.joined())
-    };
-    let mut inbox = agent.inbox.subscribe();
-    let _ =
-        inbox.wait_for(|inbox| inbox.delivery.as_ref().is_some_and(|new| overtakes(&new.assignment))).await;
 }

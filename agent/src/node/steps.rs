@@ -80,6 +80,25 @@ impl<'a> Steps<'a> {
         Ok(())
     }
 
+    /// Like [`Self::run`], for a step that is shown only if it goes wrong.
+    pub async fn run_unseen(
+        &mut self,
+        step: Step,
+        input: &impl Serialize,
+        work: impl Future<Output = Result<(), Halt>>,
+    ) -> Result<(), Stopped> {
+        let key = (step.clone(), fingerprint(input));
+        if self.stuck.as_ref() == Some(&step) {
+            return self.run(step, "trying again", input, work).await;
+        }
+        if !self.done.contains(&key) {
+            self.done.retain(|(done, _)| *done != step);
+            work.await.map_err(at(step))?;
+            self.done.push(key);
+        }
+        Ok(())
+    }
+
     pub fn begin(&self, step: &Step, doing: &str) {
         let board = &self.agent.board;
         board.mark(step, StepState::Running);

@@ -140,13 +140,18 @@ impl Board {
     /// Puts something that needs a person in the log and on the console.
     pub fn alert(&self, reason: &Reason) {
         let inner = &mut *self.inner.borrow_mut();
-        inner.console.alert(&self.root, sentence(&masked(&inner.mask, reason)));
+        inner.console.alert(&self.root, sentence(&inner.mask.apply_to(reason)));
+    }
+
+    pub fn log(&self, line: &str) {
+        let inner = &mut *self.inner.borrow_mut();
+        inner.console.log(inner.mask.apply(line));
     }
 
     fn publish(&self) {
         let Inner { posts, facts, timings, mask, console, status: last } = &mut *self.inner.borrow_mut();
         let Condition { state, step, reason, log } = posts.condition();
-        let reason = reason.map(|reason| masked(mask, &reason));
+        let reason = reason.map(|reason| mask.apply_to(&reason));
         let log: Vec<String> = log.iter().map(|line| mask.apply(line)).collect();
         let unmoved = last.as_ref().filter(|last| last.state == state && last.step == step);
         let status = Status {
@@ -156,7 +161,7 @@ impl Board {
             reason: reason.as_ref().map(|reason| reason.cause.clone()),
             fix: reason.as_ref().and_then(|reason| reason.fix.clone()),
             since: unmoved.map_or_else(Timestamp::now, |last| last.since),
-            coordinator: posts.link.as_ref().map(|reason| masked(mask, reason)),
+            coordinator: posts.link.as_ref().map(|reason| mask.apply_to(reason)),
             steps: timings.steps.clone(),
             log: log.clone(),
             agent_pid: std::process::id(),
@@ -194,10 +199,6 @@ impl Board {
     }
 }
 
-fn masked(mask: &Mask, reason: &Reason) -> Reason {
-    Reason { cause: mask.apply(&reason.cause), fix: reason.fix.as_ref().map(|fix| mask.apply(fix)) }
-}
-
-fn sentence(reason: &Reason) -> String {
+pub fn sentence(reason: &Reason) -> String {
     reason.fix.as_ref().map_or_else(|| reason.cause.clone(), |fix| format!("{}. To fix: {fix}", reason.cause))
 }

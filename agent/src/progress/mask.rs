@@ -1,7 +1,7 @@
 //! Keeping secrets out of what the node says.
 
 use muster_common::text::printable;
-use muster_common::wire::{Assignment, Pending};
+use muster_common::wire::{Assignment, Host, Pending, Reason};
 use serde_json::Value;
 
 const MASKED: &str = "[secret]";
@@ -29,16 +29,20 @@ impl Mask {
             keys.for_each(|(_, key)| self.learn(key.expose()));
         }
         if let Pending::Ready(setup) = &assignment.setup {
-            for file in setup.host.files.iter().filter(|file| file.secret) {
-                self.learn(&String::from_utf8_lossy(&file.content.0));
-            }
-            // A script may echo its own text, and any long word with a digit in it could be a key.
-            let in_word = |c: char| c.is_ascii_alphanumeric() || "-_+".contains(c);
-            (setup.host.run.iter().flat_map(|script| script.expose().split(|c| !in_word(c))))
-                .filter(|word| word.len() >= 2 * SHORTEST_PART && word.contains(|c: char| c.is_ascii_digit()))
-                .for_each(|word| self.learn(word));
+            self.learn_host(&setup.host);
             setup.settings.config.iter().for_each(|(key, value)| self.learn_setting(key, value));
         }
+    }
+
+    pub fn learn_host(&mut self, host: &Host) {
+        for file in host.files.iter().filter(|file| file.secret) {
+            self.learn(&String::from_utf8_lossy(&file.content.0));
+        }
+        // A script may echo its own text, and any long word with a digit in it could be a key.
+        let in_word = |c: char| c.is_ascii_alphanumeric() || "-_+".contains(c);
+        (host.run.iter().flat_map(|script| script.expose().split(|c| !in_word(c))))
+            .filter(|word| word.len() >= 2 * SHORTEST_PART && word.contains(|c: char| c.is_ascii_digit()))
+            .for_each(|word| self.learn(word));
     }
 
     fn learn_setting(&mut self, key: &str, value: &Value) {
@@ -64,6 +68,10 @@ impl Mask {
         }
         self.secrets.sort_unstable_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
         self.secrets.dedup();
+    }
+
+    pub fn apply_to(&self, reason: &Reason) -> Reason {
+        Reason { cause: self.apply(&reason.cause), fix: reason.fix.as_ref().map(|fix| self.apply(fix)) }
     }
 
     /// `text` as one bounded line with no secret in it.

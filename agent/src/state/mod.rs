@@ -54,6 +54,11 @@ impl Store {
         Ok(Self(folder))
     }
 
+    /// For reading only: the folder is not made.
+    pub fn at(root: &Root) -> Self {
+        Self(root.at(FOLDER))
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.0.join(name)
     }

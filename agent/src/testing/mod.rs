@@ -1,6 +1,7 @@
 //! What tests share: a machine in a temporary folder, a server on loopback, and sample documents.
 
 mod machine;
+mod rig;
 mod server;
 
 use std::time::{Duration, Instant};
@@ -12,6 +13,7 @@ use muster_common::secret::Secret;
 use muster_common::wire::{
     Artifact, Assignment, ControllerCredentials, Credentials, Order, Peer, Pending, Reason, Settings, Setup,
 };
+pub use rig::{Rig, cause};
 pub use server::Server;
 
 use crate::distro::{Entry, Plan, Spec};

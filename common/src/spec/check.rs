@@ -1,7 +1,7 @@
 //! Rules about pools, and about what each layer says of a node's place in the cluster.
 
 use super::problem::{Path, Problems};
-use super::types::{Layer, Spec, VersionChoice};
+use super::types::{Layer, Spec, Vars, VersionChoice};
 use super::values;
 use crate::distro::Role;
 
@@ -67,8 +67,7 @@ fn check_pools(spec: &Spec, problems: &Problems<'_>) {
                 );
             }
         }
-        let secret = |layer: Layer<'_>| layer.host.files.iter().any(|file| file.secret);
-        if pool.seats().is_none() && (secret(spec.layer()) || secret(pool.layer())) {
+        if pool.seats().is_none() && (spec.host.has_secrets() || pool.host.has_secrets()) {
             problems.warn(
                 &path,
                 "this pool has no `count`, so anyone who reads its user-data can get its secret files",
@@ -107,12 +106,7 @@ fn check_layer(path: &Path, layer: Layer<'_>, problems: &Problems<'_>) {
             problems.error(&path.key("taints").index(index), cause);
         }
     }
-    for (name, value) in layer.vars {
-        if !values::is_var_name(name) || value.contains('\0') {
-            let rule = "a variable is named with a letter, then letters, digits and `_`, and holds no NUL";
-            problems.error(&path.key("vars").key(name), rule);
-        }
-    }
+    check_vars(path, layer.vars, problems);
     if let Some(choice) = layer.node_ip {
         let path = path.key("nodeIP");
         match (&choice.cidr, &choice.interface, &choice.address) {
@@ -128,5 +122,14 @@ fn check_layer(path: &Path, layer: Layer<'_>, problems: &Problems<'_>) {
         }
         Some(address) => address.check(&path.key("externalIP"), problems, values::address),
         None => {}
+    }
+}
+
+pub(super) fn check_vars(path: &Path, vars: &Vars, problems: &Problems<'_>) {
+    for (name, value) in vars {
+        if !values::is_var_name(name) || value.contains('\0') {
+            let rule = "a variable is named with a letter, then letters, digits and `_`, and holds no NUL";
+            problems.error(&path.key("vars").key(name), rule);
+        }
     }
 }

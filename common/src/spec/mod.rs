@@ -1,62 +1,83 @@
 //! The cluster spec: reading it, checking it, and deriving one node's setup from it.
 
+mod addons;
 mod check;
-mod check_host;
+mod disk;
+mod host;
+mod images;
+mod local;
 mod native;
+mod ports;
 mod problem;
+mod proxy;
+mod registries;
 mod resolve;
+mod sources;
 mod template;
 mod types;
 mod values;
 mod yaml;
 
-pub use check_host::LARGEST_SOURCES;
+pub use addons::{Chart, CloudProvider};
+pub use disk::SpecText;
+pub use host::HostSection;
+pub use images::ImageEntry;
+pub use local::{LocalHost, read_host};
+pub use ports::ExtraPorts;
 pub use problem::{Problem, Severity};
-pub use resolve::{Blueprint, NodeView, Resolved, Source, SourceMap};
+pub use registries::RegistryEntry;
+pub use resolve::{Blueprint, NodeView, Resolved};
+pub use sources::{LARGEST_SOURCES, ReadSource, Source, SourceMap};
 pub use types::*;
 pub use values::is_var_name;
 
 use problem::Problems;
+use sources::Gatherer;
 
 /// The largest spec that is read, in bytes.
 pub const LARGEST_SPEC: usize = 1 << 20;
 
 /// A spec's text, read as far as it could be.
 #[derive(Debug)]
-pub struct Reading {
+pub struct Reading<T = Spec> {
     /// Absent if any problem is an error.
-    pub spec: Option<Spec>,
+    pub spec: Option<T>,
     /// In the order of their lines.
     pub problems: Vec<Problem>,
 }
 
-/// Reads and checks a spec in YAML or JSON. `source` supplies what a `source:` field names, or says
-/// why it cannot.
-pub fn read(bytes: &[u8], source: &mut dyn FnMut(&str) -> Result<Source, String>) -> (Reading, SourceMap) {
-    let (mut reading, sources) = read_plainly(bytes, source);
-    for problem in &mut reading.problems {
-        problem.point_out_invisible_blank(bytes);
-    }
-    (reading, sources)
+/// Reads and checks a spec in YAML or JSON.
+pub fn read(bytes: &[u8], source: ReadSource<'_>) -> (Reading, SourceMap) {
+    let mut gatherer = Gatherer::new(source);
+    let reading = read_document(bytes, &mut |root, problems| {
+        let mut spec = yaml::decode::<Spec>(root, problems)?;
+        native::normalize(&mut spec, problems);
+        check::check(&spec, problems);
+        for (path, layer) in spec.layers() {
+            host::check(&path.key("host"), layer.host, &mut gatherer, problems);
+            proxy::check(&path.key("proxy"), layer.proxy, problems);
+            images::check(&path.key("images"), layer.images, spec.distro, problems);
+        }
+        addons::check(&spec, &mut gatherer, problems);
+        registries::check(&spec, &mut gatherer, problems);
+        ports::check(&spec, problems);
+        Some(spec)
+    });
+    (reading, gatherer.sources)
 }
 
-fn read_plainly(
+fn read_document<T>(
     bytes: &[u8],
-    source: &mut dyn FnMut(&str) -> Result<Source, String>,
-) -> (Reading, SourceMap) {
-    let mut sources = SourceMap::new();
-    let root = match yaml::parse(bytes) {
-        Ok(root) => root,
-        Err(problem) => return (Reading { spec: None, problems: vec![problem] }, sources),
+    understand: &mut dyn FnMut(&yaml::Node, &Problems<'_>) -> Option<T>,
+) -> Reading<T> {
+    let (spec, mut problems) = match yaml::parse(bytes) {
+        Ok(root) => {
+            let problems = Problems::new(&root);
+            (understand(&root, &problems), problems.into_sorted())
+        }
+        Err(problem) => (None, vec![problem]),
     };
-    let problems = Problems::new(&root);
-    let mut spec = yaml::decode::<Spec>(&root, &problems);
-    if let Some(spec) = &mut spec {
-        native::normalize(spec, &problems);
-        check::check(spec, &problems);
-        sources = check_host::check(spec, source, &problems);
-    }
-    let problems = problems.into_sorted();
+    problems.iter_mut().for_each(|problem| problem.point_out_invisible_blank(bytes));
     let failed = problems.iter().any(|problem| problem.severity == Severity::Error);
-    (Reading { spec: spec.filter(|_| !failed), problems }, sources)
+    Reading { spec: spec.filter(|_| !failed), problems }
 }

@@ -1,11 +1,12 @@
 //! `{{ name }}` in text. Values are inserted once and never read as templates themselves.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::problem::{Path, Problems};
 use super::values::is_var_name;
 use crate::text::unknown;
-use crate::wire::Reason;
+use crate::wire::{Facts, Reason};
 
 const NAMES: &[&str] = &[
     "node.name",
@@ -37,7 +38,8 @@ const CLOUD_NAMES: &[&str] = &[
 /// `{{ "{{" }}` stands for two braces.
 const ESCAPED_BRACES: &str = "\"{{\"";
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[schemars(inline)]
 #[serde(transparent)]
 pub struct Template(pub String);
 
@@ -105,4 +107,48 @@ impl Template {
             })
             .collect()
     }
+}
+
+/// What the names in templates stand for on one node.
+#[derive(Clone, Copy)]
+pub(super) struct Values<'a>(pub &'a dyn Fn(&str) -> Result<String, Reason>);
+
+impl Values<'_> {
+    pub fn expand(self, template: &Template) -> Result<String, Reason> {
+        template.expand(self.0)
+    }
+
+    /// Expands, then checks again: a value must not make a field into something that it could not be.
+    pub fn field<T>(
+        self,
+        name: &str,
+        template: &Template,
+        parse: impl Fn(&str) -> Result<T, String>,
+    ) -> Result<T, Reason> {
+        parse(&self.expand(template)?).map_err(|cause| {
+            Reason::new(format!("{name}: {cause}")).with_fix("correct the variable or the spec, and apply it")
+        })
+    }
+}
+
+/// The value of a name under `facts.`.
+pub(super) fn fact(facts: &Facts, name: &str) -> Option<String> {
+    match name {
+        "facts.hostname" => Some(plain_word(&facts.hostname)),
+        "facts.arch" => Some(facts.arch.to_string()),
+        "facts.os" => Some(plain_word(&facts.os)),
+        "facts.osVersion" => Some(plain_word(&facts.os_version)),
+        "facts.cpus" => Some(facts.cpus.to_string()),
+        "facts.ipv4" => facts.ipv4.map(|ip| ip.to_string()),
+        "facts.ipv6" => facts.ipv6.map(|ip| ip.to_string()),
+        _ => None,
+    }
+}
+
+/// A node's word for itself, with nothing left that could be syntax in a file.
+fn plain_word(fact: &str) -> String {
+    fact.chars()
+        .take(253)
+        .map(|c| if c.is_ascii_alphanumeric() || "._".contains(c) { c } else { '-' })
+        .collect()
 }

@@ -4,46 +4,42 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::addons::{Chart, CloudProvider};
+use super::host::HostSection;
+use super::images::ImageEntry;
+use super::ports::ExtraPorts;
 use super::problem::Path;
+use super::registries::RegistryEntry;
 use super::template::Template;
 use crate::Invalid;
 use crate::distro::{Distro, Role, Version, is_number};
 use crate::endpoint::Endpoint;
 use crate::ids::{ClusterName, NodeName, PoolName};
-use crate::mode::Mode;
-use crate::secret::Secret;
 use crate::text::unknown;
 use crate::text_type::{as_text, checked_string, word_enum};
-use crate::wire::Filesystem;
+use crate::wire::Proxy;
 
 pub type Vars = BTreeMap<String, String>;
 
 /// Fields whose names are fixed but which do not work yet, by the type that will hold them.
 pub(super) fn planned_fields(type_name: &str) -> &'static [&'static str] {
     match type_name {
-        "Spec" => {
-            &["manifests", "charts", "registries", "proxy", "ports", "rollout", "backup", "cloudProvider"]
-        }
+        "Spec" => &["rollout", "backup"],
         "Pool" => &["enrollment", "removeAfterOffline"],
-        "NodeEntry" => &["disabled"],
-        "HostSection" => &[
-            "hostname",
-            "packages",
-            "users",
-            "groups",
-            "links",
-            "units",
-            "sysctl",
-            "modules",
-            "environment",
-            "hooks",
-            "network",
-        ],
-        "FileEntry" => &["sha256"],
         _ => &[],
+    }
+}
+
+/// The field that a bare word stands for, where a type may be written as one.
+pub(super) fn shorthand_field(type_name: &str) -> Option<&'static str> {
+    match type_name {
+        "Package" | "Group" => Some("name"),
+        "ImageEntry" => Some("source"),
+        _ => None,
     }
 }
 
@@ -52,7 +48,7 @@ pub(super) fn planned_fields(type_name: &str) -> &'static [&'static str] {
 macro_rules! layered {
     ($(#[$doc:meta])* $name:ident { $($own:tt)* }) => {
         $(#[$doc])*
-        #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+        #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
         #[serde(rename_all = "camelCase")]
         pub struct $name {
             $($own)*
@@ -72,6 +68,12 @@ macro_rules! layered {
             pub external_ip: Option<Template>,
             #[serde(default)]
             pub vars: Vars,
+            /// An HTTP proxy for the agent, its commands, the distro and image pulls. The last one wins.
+            pub proxy: Option<Proxy>,
+            /// Archives of container images, which the distro imports when it starts. Appended.
+            #[serde(default)]
+            pub images: Vec<ImageEntry>,
+            /// What the machine is to have before the distro starts.
             #[serde(default)]
             pub host: HostSection,
         }
@@ -86,6 +88,8 @@ macro_rules! layered {
                     node_ip: self.node_ip.as_ref(),
                     external_ip: self.external_ip.as_ref(),
                     vars: &self.vars,
+                    proxy: self.proxy.as_ref(),
+                    images: &self.images,
                     host: &self.host,
                 }
             }
@@ -102,6 +106,20 @@ layered!(Spec {
     pub endpoint: Option<Endpoint>,
     #[serde(default)]
     pub founding: FoundingMode,
+    /// Files or folders of Kubernetes objects, relative to the spec. Folders are read recursively.
+    #[serde(default)]
+    pub manifests: Vec<String>,
+    /// Helm charts, which the distro's own Helm controller installs.
+    #[serde(default)]
+    pub charts: Vec<Chart>,
+    /// Mirrors and credentials for image registries, by host name.
+    #[serde(default)]
+    pub registries: BTreeMap<String, RegistryEntry>,
+    /// `external` leaves the Nodes' set-up to a cloud controller, such as one among `charts`.
+    pub cloud_provider: Option<CloudProvider>,
+    /// Ports to open beyond those that `muster ports` derives.
+    #[serde(default)]
+    pub ports: ExtraPorts,
     pub pools: BTreeMap<PoolName, Pool>,
     #[serde(default)]
     pub nodes: BTreeMap<NodeName, NodeEntry>,
@@ -117,7 +135,11 @@ layered!(Pool {
 
 layered!(
     /// Exceptions for one node.
-    NodeEntry {}
+    NodeEntry {
+        /// Prepares the node, but keeps it out of the cluster. Not for one that has joined.
+        #[serde(default)]
+        pub disabled: bool,
+    }
 );
 
 /// What one of cluster, pool and node says about a node. They merge in that order.
@@ -130,6 +152,8 @@ pub(super) struct Layer<'a> {
     pub node_ip: Option<&'a NodeIpChoice>,
     pub external_ip: Option<&'a Template>,
     pub vars: &'a Vars,
+    pub proxy: Option<&'a Proxy>,
+    pub images: &'a [ImageEntry],
     pub host: &'a HostSection,
 }
 
@@ -166,49 +190,12 @@ word_enum!(#[derive(Default)] FoundingMode, "founding mode", {
     Alone => "alone",
 });
 
-word_enum!(Encoding, "encoding", { Base64 => "base64" });
-
 /// Exactly one is set.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct NodeIpChoice {
     pub cidr: Option<Template>,
     pub interface: Option<Template>,
     pub address: Option<Template>,
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct HostSection {
-    pub files: Vec<FileEntry>,
-    pub volumes: Vec<VolumeEntry>,
-    pub run: Vec<Secret>,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct FileEntry {
-    pub path: String,
-    pub content: Option<Secret>,
-    pub encoding: Option<Encoding>,
-    /// A file or folder, relative to the spec.
-    pub source: Option<String>,
-    #[serde(default)]
-    pub template: bool,
-    pub mode: Option<Mode>,
-    pub dir_mode: Option<Mode>,
-    pub owner: Option<String>,
-    pub group: Option<String>,
-    #[serde(default)]
-    pub secret: bool,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct VolumeEntry {
-    pub device: Template,
-    pub mount: String,
-    pub format: Option<Filesystem>,
-    #[serde(default)]
-    pub options: Vec<String>,
 }
 
 checked_string!(

@@ -7,7 +7,7 @@ use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::Host;
+use super::{Addons, Bundle, Host, Registry};
 use crate::digest::Sha256;
 use crate::distro::{Distro, Role, Version};
 use crate::endpoint::Endpoint;
@@ -89,6 +89,12 @@ pub struct Artifact {
 pub struct Setup {
     pub host: Host,
     pub settings: Settings,
+    /// Empty for workers.
+    #[serde(default)]
+    pub addons: Addons,
+    /// Archives for the distro's image folder.
+    #[serde(default)]
+    pub images: Vec<Bundle>,
 }
 
 /// All that the distro's own configuration is made from, but for credentials and the order.
@@ -112,6 +118,10 @@ pub struct Settings {
     /// Each is one argument, `--name` or `--name=value`. k0s's `--kubelet-extra-args` may be among
     /// them, and the agent adds to it.
     pub flags: Vec<String>,
+    /// By host name.
+    pub registries: BTreeMap<String, Registry>,
+    /// A cloud controller, and not the distro, initializes the Node.
+    pub external_cloud_provider: bool,
 }
 
 /// How a node finds the address that the cluster knows it by.

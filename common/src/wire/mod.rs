@@ -3,16 +3,24 @@
 //! Agents lag behind the coordinator. So within one version of the protocol a field may be added,
 //! with a default, but never removed or given another meaning, and readers skip unknown fields.
 
+mod addons;
 mod assignment;
+mod download;
 mod enroll;
 mod host;
+mod proxy;
+mod registries;
 mod report;
 
 use std::time::Duration;
 
+pub use addons::*;
 pub use assignment::*;
+pub use download::*;
 pub use enroll::*;
 pub use host::*;
+pub use proxy::*;
+pub use registries::*;
 pub use report::*;
 use serde::{Deserialize, Serialize};
 

@@ -87,7 +87,8 @@ impl Step {
     pub const VOLUMES: Self = Self::named("volumes");
     pub const FILES: Self = Self::named("files");
     pub const RUN: Self = Self::named("run");
-    pub const USERS: Self = Self::named("users");
+    /// The accounts that k0s runs its programs as.
+    pub const SYSTEM_USERS: Self = Self::named("system-users");
     pub const DOWNLOAD: Self = Self::named("download");
     pub const INSTALL: Self = Self::named("install");
     pub const ADDRESS: Self = Self::named("address");
@@ -101,7 +102,7 @@ impl Step {
     /// The distro at work, until Kubernetes says that the node is ready.
     pub const READY: Self = Self::named("ready");
 
-    const fn named(name: &'static str) -> Self {
+    pub const fn named(name: &'static str) -> Self {
         Self(std::borrow::Cow::Borrowed(name))
     }
 }

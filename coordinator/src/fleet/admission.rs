@@ -59,8 +59,7 @@ pub(super) fn obstacle(application: &Application<'_>) -> Option<Reason> {
     let seats = spec.pools.get(pool).map_or(Some(0), |pool| pool.seats());
     // An entry may be meant for a controller, whose secrets a free seat for a worker must not unlock.
     let is_worker = spec.pools.get(pool).is_none_or(|pool| !pool.role.is_controller());
-    let is_guarded =
-        |entry: &NodeEntry| seats.is_none() || (is_worker && entry.host.files.iter().any(|file| file.secret));
+    let is_guarded = |entry: &NodeEntry| seats.is_none() || (is_worker && entry.host.has_secrets());
     let own_token = token.terms.name.is_some();
     let vouched_for = own_token || application.approved;
     let vouch = format!(

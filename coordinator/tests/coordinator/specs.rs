@@ -17,8 +17,8 @@ async fn a_wrong_or_unsupported_spec_stores_nothing() {
     assert_says(&coordinator.apply(&typo).await.unwrap_err(), expected);
     assert_says(&coordinator.run("validate -f spec.yaml").await.unwrap_err(), expected);
 
-    let ahead = spec(&format!("{POOLS}charts: []"));
-    assert_says(&coordinator.apply(&ahead).await.unwrap_err(), "spec.yaml:9:1: unsupported: charts");
+    let ahead = spec(&format!("{POOLS}backup: {{}}"));
+    assert_says(&coordinator.apply(&ahead).await.unwrap_err(), "spec.yaml:9:1: unsupported: backup");
     assert_says(&coordinator.run("validate -f spec.yaml").await.unwrap(), "but `apply` refuses");
     let past_the_cli = Agent::new(&coordinator, "x").request(Method::POST, "/api/v1/clusters");
     let past_the_cli = past_the_cli

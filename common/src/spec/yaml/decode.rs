@@ -6,7 +6,7 @@ use serde::de::{self, DeserializeOwned, DeserializeSeed, IntoDeserializer, Visit
 
 use super::{Node, Value};
 use crate::spec::problem::{Path, Problems};
-use crate::spec::types::planned_fields;
+use crate::spec::types::{planned_fields, shorthand_field};
 use crate::text::unknown;
 
 pub fn decode<T: DeserializeOwned>(root: &Node, problems: &Problems<'_>) -> Option<T> {
@@ -135,6 +135,10 @@ impl<'de> de::Deserializer<'de> for Decoder<'_> {
         visitor.visit_u32(self.scalar("a whole number", |text| text.parse().ok())?)
     }
 
+    fn deserialize_u16<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        visitor.visit_u16(self.scalar("a whole number up to 65535", |text| text.parse().ok())?)
+    }
+
     fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         visitor.visit_str(if self.node.is_null() { "" } else { self.scalar("text", Some)? })
     }
@@ -183,6 +187,9 @@ impl<'de> de::Deserializer<'de> for Decoder<'_> {
         fields: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Error> {
+        if let (Some(field), Value::Scalar { .. }) = (shorthand_field(name), &*self.node.value) {
+            return visitor.visit_map(Entries { rest: vec![(field, self)].into_iter(), value: None });
+        }
         let planned = planned_fields(name);
         let mut known = Vec::new();
         for (key, value) in self.entries()? {
@@ -200,7 +207,7 @@ impl<'de> de::Deserializer<'de> for Decoder<'_> {
     }
 
     serde::forward_to_deserialize_any! {
-        i8 i16 i32 i64 u8 u16 u64 f32 f64 char bytes byte_buf unit unit_struct tuple tuple_struct enum
+        i8 i16 i32 i64 u8 u64 f32 f64 char bytes byte_buf unit unit_struct tuple tuple_struct enum
         identifier ignored_any
     }
 }

@@ -61,6 +61,10 @@ impl Node {
         at
     }
 
+    pub fn has_key(&self, key: &str) -> bool {
+        matches!(&*self.value, Value::Map(entries) if entries.iter().any(|entry| entry.key.eq_ignore_ascii_case(key)))
+    }
+
     fn is_null(&self) -> bool {
         matches!(&*self.value, Value::Scalar { text, plain: true } if ["", "~", "null", "Null", "NULL"].contains(&&**text))
     }

@@ -1,64 +1,12 @@
-//! Specs as people write them, and what a node gets from them.
-
 use std::collections::BTreeMap;
 
-use muster_common::distro::Arch;
-use muster_common::ids::NodeId;
-use muster_common::secret::Content;
-use muster_common::spec::{self, Blueprint, NodeView, Resolved, Source};
-use muster_common::wire::{Facts, NodeIp, Reason};
+use muster_common::spec::{self, Resolved};
+use muster_common::wire::NodeIp;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
-use serde_json::{Value, json};
+use serde_json::json;
 
-const K0S: &str = "apiVersion: muster/v1\nkind: Cluster\nname: demo\ndistro: k0s\nversion: v1.34.3+k0s.0\n";
-const K3S: &str = "apiVersion: muster/v1\nkind: Cluster\nname: demo\ndistro: k3s\nversion: v1.34.3+k3s1\n";
-const POOLS: &str = "pools:\n  control: {role: controller+worker, count: 3}\n  workers: {role: worker}\n";
-
-fn source(name: &str) -> Result<Source, String> {
-    let file = |bytes: &[u8]| Content(bytes.to_vec());
-    match name {
-        "script.sh" => Ok(Source::File(file(b"\xef\xbb\xbf#!/bin/sh\r\necho hi\r\n"))),
-        "folder" => Ok(Source::Folder([("a/b.bin".to_owned(), file(b"\r\n\xff"))].into())),
-        _ => Err(format!("cannot read {name}")),
-    }
-}
-
-fn problems(text: impl AsRef<[u8]>) -> Vec<String> {
-    spec::read(text.as_ref(), &mut source).0.problems.iter().map(|problem| problem.describe("f")).collect()
-}
-
-fn blueprint(text: impl AsRef<[u8]>) -> Blueprint {
-    let (reading, sources) = spec::read(text.as_ref(), &mut source);
-    let spec = reading.spec.unwrap_or_else(|| panic!("{:#?}", reading.problems));
-    Blueprint { spec, version: "v1.34.3+k0s.0".parse().unwrap(), sources }
-}
-
-fn resolve(text: &str, pool: &str, vars: &[(&str, &str)]) -> Result<Resolved, Reason> {
-    let facts = Facts {
-        hostname: "host\nevil: {{ vars.x }}".to_owned(),
-        arch: Arch::Amd64,
-        os: "debian".to_owned(),
-        os_version: "13".to_owned(),
-        kernel: "6".to_owned(),
-        cpus: 2,
-        memory_bytes: 1,
-        ipv4: None,
-        ipv6: None,
-        agent_version: "1".to_owned(),
-    };
-    blueprint(text).resolve(NodeView {
-        id: &NodeId::random(),
-        name: &"n1".parse().unwrap(),
-        pool: &pool.parse().unwrap(),
-        vars: &vars.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect(),
-        facts: &facts,
-    })
-}
-
-fn config(text: &str, pool: &str) -> Value {
-    resolve(text, pool, &[]).unwrap().setup.settings.config.into()
-}
+use crate::support::*;
 
 #[test]
 fn a_wrong_spec_names_line_cause_and_nearest_name() {
@@ -157,11 +105,7 @@ fn a_wrong_spec_names_line_cause_and_nearest_name() {
             "host: {files: [{path: /a, source: gone}]}",
             "f:9:27: error: host.files[0].source: cannot read gone",
         ),
-        (
-            K3S,
-            "host: {packages: [git]}",
-            "f:9:8: unsupported: host.packages: this field does not work in this release",
-        ),
+        (K3S, "backup: {keep: 1}", "f:9:1: unsupported: backup: this field does not work in this release"),
         (K3S, "externalIP: auto", "f:9:1: unsupported: externalIP: `auto` does not work in this release"),
         (K3S, "---\nname: second", "f:10:1: error: a second document; a file holds one cluster"),
     ];

@@ -1,0 +1,146 @@
+//! `muster-agent apply`: a `host:` section, with no coordinator.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use muster_common::secret::Secret;
+use muster_common::spec::{self, Severity, SpecText, Vars};
+use muster_common::wire::{Host, Reason, Remote};
+
+use crate::halt::Halt;
+use crate::host::{Change, Job, Later, Stage, Surroundings, Waits, scripts};
+use crate::progress::{Mask, sentence};
+use crate::state::{self, Store};
+use crate::system::{Root, facts};
+
+pub struct Request {
+    pub file: PathBuf,
+    pub vars: Vars,
+    pub dry_run: bool,
+    pub json: bool,
+}
+
+pub async fn apply(root: &Root, request: &Request) -> Result<()> {
+    let host = read(root, &request.file, &request.vars)?;
+    let store = if request.dry_run { Store::at(root) } else { Store::open(root)? };
+    // Each would take back what the other has set up.
+    ensure!(
+        request.dry_run || !store.path(state::CONFIG).exists(),
+        "a coordinator manages this machine; change `host:` in the cluster's spec, or use --dry-run"
+    );
+    let _lock = (!request.dry_run).then(|| store.lock()).transpose()?;
+    let mut mask = Mask::default();
+    mask.learn_host(&host);
+    let local = Local { mask, changes: RefCell::default(), json: request.json };
+    let (waits, dry_run) = (&Waits::default(), request.dry_run);
+    let job = Job { root, store: &store, host: &host, dry_run, waits, surroundings: &local };
+    let outcome = local.carry_out(&job).await;
+
+    let changes = local.changes.take();
+    if request.json {
+        writeln!(std::io::stdout(), "{}", serde_json::to_string_pretty(&changes)?)?;
+    }
+    outcome?;
+    let count = match changes.len() {
+        0 => "no changes".to_owned(),
+        1 => "1 change".to_owned(),
+        count => format!("{count} changes"),
+    };
+    eprintln!("{count} {}", if dry_run { "to make" } else { "made" });
+    Ok(())
+}
+
+/// The host that `file` describes for this machine.
+pub fn read(root: &Root, file: &Path, vars: &Vars) -> Result<Host> {
+    let text = SpecText::read(file)?;
+    let reading = spec::read_host(&text.bytes, &mut |name| text.source(name));
+    reading.problems.iter().for_each(|problem| eprintln!("{}", problem.describe(&text.name)));
+    let usable = reading.problems.iter().all(|problem| problem.severity == Severity::Warning);
+    let section = reading.spec.filter(|_| usable);
+    let section = section.with_context(|| format!("{} is refused, and nothing was changed", text.name))?;
+    section.resolve(&facts::gather(root)?, vars).map_err(|reason| anyhow!(sentence(&reason)))
+}
+
+struct Local {
+    mask: Mask,
+    changes: RefCell<Vec<Change>>,
+    json: bool,
+}
+
+impl Local {
+    async fn carry_out(&self, job: &Job<'_>) -> Result<()> {
+        for stage in Stage::ALL {
+            self.persist(&stage.describe().0.0, job, async || stage.apply(job).await).await?;
+        }
+        self.persist("after-apply", job, async || scripts::after_apply(job).await).await
+    }
+
+    /// Sits out waits, each of which ends by its deadline, and gives up at the first failure.
+    async fn persist(
+        &self,
+        step: &str,
+        job: &Job<'_>,
+        work: impl AsyncFn() -> Result<(), Halt>,
+    ) -> Result<()> {
+        let mut told = None;
+        loop {
+            let (reason, log) = match work().await {
+                Ok(()) => return Ok(()),
+                Err(Halt::Waiting { reason, recheck: Some(pause) }) if !job.dry_run => {
+                    if told.as_ref() != Some(&reason) {
+                        eprintln!("{step}: waiting: {}", self.shown(&reason));
+                    }
+                    told = Some(reason);
+                    tokio::time::sleep(pause).await;
+                    continue;
+                }
+                Err(Halt::Waiting { reason, .. } | Halt::Working(reason)) => (reason, Vec::new()),
+                Err(Halt::Failed { reason, log }) => (reason, log),
+                Err(Halt::Superseded) => bail!("{step}: interrupted"),
+            };
+            log.iter().for_each(|line| eprintln!("  {}", self.mask.apply(line)));
+            bail!("{step}: {}", self.shown(&reason));
+        }
+    }
+
+    fn shown(&self, reason: &Reason) -> String {
+        sentence(&self.mask.apply_to(reason))
+    }
+}
+
+impl Surroundings for Local {
+    fn download<'a>(&'a self, _: &'a Remote, _: &'a Path) -> Later<'a, Result<(), Halt>> {
+        Box::pin(async { Err(Halt::failed("this agent cannot fetch a URL", "use a file as `source`")) })
+    }
+
+    fn reaches_coordinator(&self) -> Later<'_, Option<bool>> {
+        Box::pin(async { None })
+    }
+
+    fn overtaken<'a>(&'a self, _: &'a Secret) -> Later<'a, ()> {
+        Box::pin(std::future::pending())
+    }
+
+    fn may_reboot(&self) -> bool {
+        false
+    }
+
+    /// The caller's own.
+    fn proxy_environment(&self) -> BTreeMap<String, String> {
+        let names = ["http_proxy", "https_proxy", "no_proxy", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"];
+        names.into_iter().filter_map(|name| Some((name.to_owned(), std::env::var(name).ok()?))).collect()
+    }
+
+    fn changed(&self, change: Change) {
+        let change =
+            Change { name: self.mask.apply(&change.name), detail: self.mask.apply(&change.detail), ..change };
+        if !self.json {
+            // A closed pipe must not stop the work halfway.
+            let _ = writeln!(std::io::stdout(), "{change}");
+        }
+        self.changes.borrow_mut().push(change);
+    }
+}

@@ -1,0 +1,4 @@
+//! Specs as people write them, and what a node gets from them.
+
+mod reading;
+mod support;

@@ -1,0 +1,1 @@
+"""`host:` on booted machines, mostly with no coordinator and no distro."""
