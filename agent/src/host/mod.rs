@@ -4,10 +4,8 @@ pub mod scripts;
 pub mod volumes;
 
 mod accounts;
-mod device;
 mod environment;
 mod files;
-mod fstab;
 mod hostname;
 mod job;
 mod links;
@@ -18,7 +16,6 @@ mod reboot;
 mod stage;
 mod sysctl;
 mod units;
-mod verdict;
 
 pub use job::{Change, Job, Later, Surroundings, Waits};
 pub use stage::Stage;

@@ -94,7 +94,7 @@ impl Stage {
             Self::Hostname => Box::pin(hostname::apply(job)),
             Self::Network => Box::pin(network::apply(job)),
             Self::Packages => Box::pin(packages::apply(job)),
-            Self::Volumes => Box::pin(volumes::apply_all(job)),
+            Self::Volumes => Box::pin(volumes::apply(job)),
             Self::Users => Box::pin(accounts::apply(job)),
             Self::Files => Box::pin(files::apply(job, false)),
             Self::Links => Box::pin(links::apply(job)),

@@ -1,5 +1,5 @@
 use muster_common::secret::Secret;
-use muster_common::wire::{RefusalCode, Volume};
+use muster_common::wire::{DiskChoice, RefusalCode, Volume};
 
 use super::*;
 
@@ -19,7 +19,8 @@ async fn a_member_is_made_join_only_and_comes_up_whatever_its_host_steps_do() {
             config.contains(r#""initial-cluster-state": "existing""#)
                 && !config.contains(r#""initial-cluster""#)
         );
-        let volume = Volume { device: "/dev/b".into(), mount: "/new".into(), format: None, options: vec![] };
+        let (disk, mount) = (DiskChoice::Device("/dev/b".into()), "/new".into());
+        let volume = Volume { disk, mount, format: None, label: None, options: vec![], wipe: None };
         setup(&mut assignment).host.volumes = vec![volume];
         scene.order(3, &assignment, serve());
         scene.reason("has not appeared").await;

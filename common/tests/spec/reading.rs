@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
-use muster_common::spec::{self, Resolved};
-use muster_common::wire::NodeIp;
+use muster_common::spec::{self, Blueprint, Resolved};
+use muster_common::wire::{DiskChoice, NodeIp};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::json;
@@ -228,7 +228,8 @@ fn a_missing_variable_is_a_named_wait_and_a_value_cannot_escape_its_field() {
     assert_eq!(reason.fix.unwrap(), "set `nodes.n1.vars.disk` in the spec and apply it");
     assert!(resolve(&text, "workers", &[("disk", "../../etc/passwd")]).is_err());
     let host = resolve(&text, "workers", &[("disk", "a")]).unwrap().setup.host;
-    assert_eq!((&*host.volumes[0].device, &*host.run_environment["MUSTER_VAR_DISK"]), ("/dev/disk/a", "a"));
+    assert_eq!(host.volumes[0].disk, DiskChoice::Device("/dev/disk/a".into()));
+    assert_eq!(host.run_environment["MUSTER_VAR_DISK"], "a");
 }
 
 #[test]

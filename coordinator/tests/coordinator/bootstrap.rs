@@ -1,4 +1,4 @@
-use muster_common::wire::{NodeState, Order, Pending, Reason, RefusalCode, Work};
+use muster_common::wire::{DiskChoice, NodeState, Order, Pending, Reason, RefusalCode, Work};
 
 use crate::support::*;
 
@@ -98,7 +98,8 @@ async fn a_variable_set_later_reaches_the_waiting_node() {
     let (assignment, applied) =
         tokio::join!(worker.until(|a| matches!(a.setup, Pending::Ready(_))), coordinator.apply(&later));
     assert_says(&applied.unwrap(), "cluster demo changed");
-    assert!(matches!(assignment.setup, Pending::Ready(setup) if setup.host.volumes[0].device == "/dev/vdb"));
+    let disk = DiskChoice::Device("/dev/vdb".into());
+    assert!(matches!(assignment.setup, Pending::Ready(setup) if setup.host.volumes[0].disk == disk));
 }
 
 #[tokio::test]
