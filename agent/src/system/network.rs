@@ -4,6 +4,7 @@ use std::net::IpAddr;
 
 use anyhow::{Context, Result};
 use muster_common::wire::NodeIp;
+use nix::net::if_::InterfaceFlags;
 use serde::{Deserialize, Serialize};
 
 use super::Root;
@@ -14,57 +15,104 @@ pub struct Address {
     pub ip: IpAddr,
 }
 
+#[derive(Default)]
 pub struct Network {
+    /// Those that can be used now.
     addresses: Vec<Address>,
+    /// The others, each with what is wrong.
+    unusable: Vec<(Address, &'static str)>,
+    interfaces: Vec<String>,
     ipv4_routes: String,
     ipv6_routes: String,
+}
+
+/// Flags in `/proc/net/if_inet6`.
+const TEMPORARY: u32 = 0x01;
+const DUPLICATE: u32 = 0x08;
+const TENTATIVE: u32 = 0x40;
+
+/// The interfaces that have a default route, the best first.
+pub fn default_route_interfaces(root: &Root) -> Vec<String> {
+    let (ipv4, ipv6) = (root.text("/proc/net/route"), root.text("/proc/net/ipv6_route"));
+    default_routes(&ipv4).into_iter().chain(default_routes(&ipv6)).map(str::to_owned).collect()
+}
+
+fn default_routes(table: &str) -> Vec<&str> {
+    let default = |line| match str::split_whitespace(line).collect::<Vec<_>>()[..] {
+        [interface, "00000000", _, _, _, _, metric, "00000000", ..] => {
+            Some((metric.parse().ok()?, interface))
+        }
+        [_, "00", _, _, _, metric, _, _, _, interface] => {
+            Some((u32::from_str_radix(metric, 16).ok()?, interface))
+        }
+        _ => None,
+    };
+    let mut routes: Vec<(u32, &str)> = table.lines().filter_map(default).collect();
+    routes.sort_unstable();
+    // These two stand for a route that refuses.
+    routes.into_iter().map(|(_, interface)| interface).filter(|name| !["lo", "*"].contains(name)).collect()
+}
+
+fn ipv6_flags(table: &str, address: &Address) -> u32 {
+    let IpAddr::V6(ip) = address.ip else { return 0 };
+    let digits = format!("{:032x}", ip.to_bits());
+    let flags = |line| match str::split_whitespace(line).collect::<Vec<_>>()[..] {
+        [found, _, _, _, flags, interface] if found == digits && interface == address.interface => {
+            u32::from_str_radix(flags, 16).ok()
+        }
+        _ => None,
+    };
+    table.lines().find_map(flags).unwrap_or(0)
 }
 
 impl Network {
     pub fn read(root: &Root) -> Result<Self> {
         let entries = nix::ifaddrs::getifaddrs().context("cannot list the network interfaces")?;
-        let addresses = entries.filter_map(|entry| {
-            let socket = entry.address?;
-            let ipv4 = socket.as_sockaddr_in().map(|socket| IpAddr::V4(socket.ip()));
-            let ip = ipv4.or(socket.as_sockaddr_in6().map(|socket| IpAddr::V6(socket.ip())))?;
-            // `eth0:1` labels an address of eth0.
-            Some(Address { interface: entry.interface_name.split(':').next()?.to_owned(), ip })
-        });
-        Ok(Self {
-            addresses: addresses.collect(),
+        let ipv6_addresses = root.text("/proc/net/if_inet6");
+        let mut network = Self {
             ipv4_routes: root.text("/proc/net/route"),
             ipv6_routes: root.text("/proc/net/ipv6_route"),
-        })
+            ..Self::default()
+        };
+        for entry in entries {
+            // `eth0:1` labels an address of eth0.
+            let interface = entry.interface_name.split(':').next().unwrap_or_default().to_owned();
+            let ip = entry.address.and_then(|socket| {
+                let ipv4 = socket.as_sockaddr_in().map(|socket| IpAddr::V4(socket.ip()));
+                ipv4.or(socket.as_sockaddr_in6().map(|socket| IpAddr::V6(socket.ip())))
+            });
+            network.interfaces.push(interface.clone());
+            if let Some(ip) = ip {
+                let up = entry.flags.contains(InterfaceFlags::IFF_UP);
+                network.add(Address { interface, ip }, up, &ipv6_addresses);
+            }
+        }
+        Ok(network)
+    }
+
+    fn add(&mut self, address: Address, up: bool, ipv6_addresses: &str) {
+        let fault = match ipv6_flags(ipv6_addresses, &address) {
+            _ if !up => "the interface is down",
+            flags if flags & DUPLICATE != 0 => "another machine has it too",
+            // Nothing can listen on it until the kernel has found it to be unique.
+            flags if flags & TENTATIVE != 0 => "it is still tentative",
+            flags if flags & TEMPORARY != 0 => "it is a temporary address",
+            _ => return self.addresses.push(address),
+        };
+        self.unusable.push((address, fault));
     }
 
     pub fn default_ipv4(&self) -> Option<&Address> {
-        self.routed(&self.ipv4_routes, IpAddr::is_ipv4, |route| match route {
-            [interface, "00000000", _, _, _, _, metric, "00000000", ..] => {
-                Some((metric.parse().ok()?, interface))
-            }
-            _ => None,
-        })
+        self.routed(&self.ipv4_routes, IpAddr::is_ipv4)
     }
 
     pub fn default_ipv6(&self) -> Option<&Address> {
-        self.routed(&self.ipv6_routes, IpAddr::is_ipv6, |route| match route {
-            [_, "00", _, _, _, metric, _, _, _, interface] => {
-                Some((u32::from_str_radix(metric, 16).ok()?, interface))
-            }
-            _ => None,
-        })
+        self.routed(&self.ipv6_routes, IpAddr::is_ipv6)
     }
 
-    fn routed(
-        &self,
-        table: &str,
-        family: fn(&IpAddr) -> bool,
-        default: impl for<'a> Fn(&[&'a str]) -> Option<(u32, &'a str)>,
-    ) -> Option<&Address> {
-        let mut routes: Vec<_> =
-            table.lines().filter_map(|line| default(&line.split_whitespace().collect::<Vec<_>>())).collect();
-        routes.sort_unstable();
-        routes.into_iter().find_map(|(_, interface)| self.on(interface).find(|address| family(&address.ip)))
+    fn routed(&self, table: &str, family: fn(&IpAddr) -> bool) -> Option<&Address> {
+        let address_of = |interface| self.on(interface).find(|address| family(&address.ip));
+        default_routes(table).into_iter().find_map(address_of)
     }
 
     fn on<'a>(&'a self, interface: &str) -> impl Iterator<Item = &'a Address> {
@@ -80,19 +128,30 @@ impl Network {
 
     /// The address that `wanted` means, or else what is missing. No other is ever substituted.
     pub fn choose(&self, wanted: &NodeIp) -> Result<&Address, String> {
-        let mut all = self.addresses.iter();
-        match wanted {
-            NodeIp::DefaultRoute => (self.default_ipv4().or(self.default_ipv6()))
-                .ok_or_else(|| "no interface has both a default route and an address".to_owned()),
-            NodeIp::Cidr(range) => all
-                .find(|address| range.contains(&address.ip) && is_routable(address.ip))
-                .ok_or_else(|| format!("no interface has an address in {range}")),
-            NodeIp::Interface(name) => (self.on(name).min_by_key(|address| address.ip.is_ipv6()))
-                .ok_or_else(|| format!("interface {name} is missing or has no address")),
-            NodeIp::Address(ip) => all
-                .find(|address| address.ip == *ip)
-                .ok_or_else(|| format!("no interface has the address {ip}")),
-        }
+        let fits = |address: &Address| match wanted {
+            NodeIp::DefaultRoute => false,
+            NodeIp::Cidr(range) => range.contains(&address.ip) && is_routable(address.ip),
+            NodeIp::Interface(name) => address.interface == *name && is_routable(address.ip),
+            NodeIp::Address(ip) => address.ip == *ip,
+        };
+        let found = match wanted {
+            NodeIp::DefaultRoute => self.default_ipv4().or(self.default_ipv6()),
+            _ => self
+                .addresses
+                .iter()
+                .filter(|address| fits(address))
+                .min_by_key(|address| address.ip.is_ipv6()),
+        };
+        found.ok_or_else(|| match (self.unusable.iter().find(|(address, _)| fits(address)), wanted) {
+            (Some((Address { interface, ip }, fault)), _) => format!("{interface} has {ip}, but {fault}"),
+            (_, NodeIp::DefaultRoute) => "no interface has both a default route and an address".to_owned(),
+            (_, NodeIp::Cidr(range)) => format!("no interface has an address in {range}"),
+            (_, NodeIp::Interface(name)) if self.interfaces.contains(name) => {
+                format!("interface {name} has no address")
+            }
+            (_, NodeIp::Interface(name)) => format!("interface {name} is missing"),
+            (_, NodeIp::Address(ip)) => format!("no interface has the address {ip}"),
+        })
     }
 }
 
@@ -105,62 +164,4 @@ fn is_routable(ip: IpAddr) -> bool {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn keeps_the_earlier_address_or_else_its_family() {
-        for (addresses, expected) in [
-            (&["10.0.0.9", "10.0.0.5"][..], Some("10.0.0.5")),
-            (&["2001:db8::5", "10.0.0.9"], Some("10.0.0.9")),
-            (&["2001:db8::5"], None),
-        ] {
-            let on_eth0 = |ip: &&str| Address { interface: "eth0".into(), ip: ip.parse().unwrap() };
-            let network = Network {
-                addresses: addresses.iter().map(on_eth0).collect(),
-                ipv4_routes: "eth0 00000000 01 0003 0 0 50 00000000 0".into(),
-                ipv6_routes: "0 00 0 00 0 00000400 0 0 3 eth0".into(),
-            };
-            let found = network.choose_again(&NodeIp::DefaultRoute, [10, 0, 0, 5].into());
-            assert_eq!(found.ok().map(|found| found.ip.to_string()).as_deref(), expected);
-        }
-    }
-
-    #[test]
-    fn finds_the_wanted_address_and_no_other() {
-        let addresses = [
-            ("lo", "::1"),
-            ("eth0", "fe80::1"),
-            ("eth0", "2001:db8::5"),
-            ("eth0", "203.0.113.5"),
-            ("eth1", "10.0.0.5"),
-            ("eth2", "169.254.3.3"),
-        ];
-        let network = Network {
-            addresses: addresses
-                .map(|(name, ip)| Address { interface: name.into(), ip: ip.parse().unwrap() })
-                .into(),
-            ipv4_routes:
-                "eth1 00000000 0100000A 0003 0 0 200 00000000 0\neth0 00000000 01 0003 0 0 50 00000000 0"
-                    .into(),
-            ipv6_routes: "0 00 0 00 0 00000001 0 0 0 lo\n0 00 0 00 0 00000400 0 0 3 eth0".into(),
-        };
-        assert_eq!(network.default_ipv6().unwrap().ip.to_string(), "2001:db8::5");
-        for (wanted, expected) in [
-            (NodeIp::DefaultRoute, "203.0.113.5"),
-            (NodeIp::Cidr("10.0.0.0/8".parse().unwrap()), "10.0.0.5"),
-            (NodeIp::Interface("eth0".into()), "203.0.113.5"),
-            (NodeIp::Interface("eth2".into()), "interface eth2 is missing or has no address"),
-            (
-                NodeIp::Cidr("192.168.0.0/16".parse().unwrap()),
-                "no interface has an address in 192.168.0.0/16",
-            ),
-            (NodeIp::Address([10, 0, 0, 6].into()), "no interface has the address 10.0.0.6"),
-        ] {
-            assert_eq!(
-                network.choose(&wanted).map_or_else(|why| why, |found| found.ip.to_string()),
-                expected
-            );
-        }
-    }
-}
+mod tests;

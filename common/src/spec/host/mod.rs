@@ -124,6 +124,8 @@ impl<'a> HostScope<'a> {
             timeouts: Timeouts {
                 package_lock: self.last(|host| host.timeouts.package_lock),
                 device: self.last(|host| host.timeouts.device),
+                interface: self.last(|host| host.timeouts.interface),
+                network: self.last(|host| host.timeouts.network),
             },
             ..Host::default()
         };

@@ -73,6 +73,11 @@ pub struct Timeouts {
     pub package_lock: Option<Span>,
     /// For a volume's device to appear; `10m` by default.
     pub device: Option<Span>,
+    /// For an interface of `network` to appear; `10m` by default.
+    pub interface: Option<Span>,
+    /// For the coordinator to be in reach again after a change to `network`, which is otherwise undone;
+    /// `90s` by default.
+    pub network: Option<Span>,
 }
 
 impl Timeouts {

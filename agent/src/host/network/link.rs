@@ -1,0 +1,85 @@
+//! An entry of the spec, bound to one of this machine's interfaces.
+
+use muster_common::wire::{Interface, InterfaceMatch, StaticRoute};
+use serde::{Deserialize, Serialize};
+
+use super::devices::Device;
+use super::manager::Manager;
+use crate::halt::Halt;
+use crate::system::Root;
+use crate::system::network::default_route_interfaces;
+
+/// Above the metric that any manager or DHCP client gives a default route by itself.
+const FIRST_SPARE_METRIC: u32 = 4096;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Link {
+    pub name: String,
+    pub manager: Manager,
+    pub wanted: Interface,
+    /// Set where the manager can find the interface by it, whatever its name at the next boot.
+    pub mac: Option<String>,
+    /// Set if another interface led out of the machine when this one was first described.
+    pub spare_metric: Option<u32>,
+    /// What it had before `mtu` was set, since no manager puts that back.
+    pub found_mtu: Option<u32>,
+}
+
+impl Link {
+    /// `earlier` is what is in effect, and `others` what stands before this entry in the spec.
+    pub fn new(
+        root: &Root,
+        device: &Device<'_>,
+        wanted: &Interface,
+        earlier: &[Self],
+        others: &[Self],
+    ) -> Result<Self, Halt> {
+        let name = device.name.clone();
+        let same_entry = earlier.iter().find(|link| link.wanted.matching == wanted.matching);
+        let before = same_entry.or(earlier.iter().find(|link| link.name == name));
+        let uplinks = default_route_interfaces(root);
+        let spare_metric = match before {
+            Some(before) => before.spare_metric,
+            None if uplinks.contains(&name)
+                || (uplinks.is_empty() && !others.iter().any(Self::may_lead_out)) =>
+            {
+                None
+            }
+            None => {
+                let last = earlier.iter().chain(others).filter_map(|link| link.spare_metric).max();
+                Some(last.map_or(FIRST_SPARE_METRIC, |last| last + 1))
+            }
+        };
+        Ok(Self {
+            manager: Manager::of(root, &name, before.map(|before| before.manager), &uplinks)?,
+            mac: match &wanted.matching {
+                InterfaceMatch::Mac(mac) if device.has_permanent_mac() => Some(mac.clone()),
+                _ => None,
+            },
+            found_mtu: wanted
+                .mtu
+                .and(before.and_then(|before| before.found_mtu).or(device.read("mtu").parse().ok())),
+            wanted: wanted.clone(),
+            name,
+            spare_metric,
+        })
+    }
+
+    fn may_lead_out(&self) -> bool {
+        self.wanted.dhcp || !self.wanted.gateways.is_empty()
+    }
+
+    /// Of its default routes. Without one, the manager chooses.
+    pub fn metric(&self) -> Option<u32> {
+        self.wanted.metric.or(self.spare_metric)
+    }
+
+    pub fn routes(&self) -> Vec<StaticRoute> {
+        self.wanted.all_routes(self.metric())
+    }
+
+    pub fn is_on_link(&self, route: &StaticRoute) -> bool {
+        route.via.is_some_and(|via| self.wanted.needs_on_link(via))
+    }
+}

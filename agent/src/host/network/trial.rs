@@ -1,0 +1,110 @@
+//! Making a change so that it can be undone, judging it, and undoing it.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use muster_common::digest::Sha256;
+use muster_common::span::Span;
+use muster_common::wire::Reason;
+use tokio::time::{sleep, timeout};
+
+use super::link::Link;
+use super::plan::Plan;
+use super::snapshot::Snapshot;
+use super::state::{Journal, State, Undone};
+use super::{USUAL_TRIAL, resolver};
+use crate::halt::Halt;
+use crate::host::Job;
+use crate::system::CommandFailed;
+
+/// Managers work in the background, so a single answer may have come over what is about to be taken down.
+const ANSWERS_IN_A_ROW: u32 = 3;
+const BETWEEN_PROBES: Duration = Duration::from_secs(1);
+/// Too large an MTU lets a connection open, and then hang.
+const PROBE_LIMIT: Duration = Duration::from_secs(15);
+
+pub struct Change {
+    pub plan: Plan,
+    pub links: Vec<Link>,
+    pub description: Sha256,
+    pub limit: Span,
+    /// The coordinator answered just now, and so must answer afterwards.
+    pub judged: bool,
+}
+
+impl Change {
+    /// Returns only with the verdict: between two calls, another step's failure could keep it from coming.
+    pub async fn carry_out(self, job: &Job<'_>, mut state: State) -> Result<(), Halt> {
+        let snapshot = Snapshot::take(job.root, &self.plan.targets).await;
+        state.journal = Some(Journal { way_back: self.plan.reversed(job.root)?, snapshot });
+        state.save(job)?;
+        let Err(error) = self.attempt(job).await else {
+            return Ok(State { links: self.links, ..State::default() }.save(job)?);
+        };
+
+        let log = error.downcast_ref::<CommandFailed>().map(|failed| failed.log.clone()).unwrap_or_default();
+        let mut reason = Reason::new(format!("the change to the network was undone: {error:#}"))
+            .with_fix("correct `network` in the spec, or the fault on the machine");
+        if self.judged {
+            reason = reason.with_fix(
+                "correct `network` in the spec; it is tried again only once it or `timeouts.network` changes",
+            );
+            state.undone =
+                Some(Undone { description: self.description, reason: reason.clone(), log: log.clone() });
+            // First, so that a power cut cannot lose the verdict. A full disk must not prevent the undoing.
+            let _ = state.save(job);
+        }
+        undo(job, &mut state, "put back as it was").await?;
+        Err(Halt::Failed { reason, log })
+    }
+
+    async fn attempt(&self, job: &Job<'_>) -> Result<()> {
+        self.plan.execute(job.root, self.limit.0).await?;
+        // A DHCP client that was started just now may have written over the name servers.
+        let mut again = Plan::default();
+        resolver::plan(job.root, &mut again, &self.links)?;
+        again.execute(job.root, self.limit.0).await?;
+        self.plan.tell(job, &self.links);
+
+        let (began, mut answers) = (Instant::now(), 0);
+        while self.judged {
+            answers = if probe(job).await == Some(true) { answers + 1 } else { 0 };
+            if answers == ANSWERS_IN_A_ROW {
+                break;
+            }
+            if answers == 0 && began.elapsed() >= self.limit.0 {
+                bail!("with it the coordinator could not be reached for {}", self.limit);
+            }
+            sleep(BETWEEN_PROBES.min(self.limit.0 / 10)).await;
+        }
+        Ok(())
+    }
+}
+
+pub async fn probe(job: &Job<'_>) -> Option<bool> {
+    timeout(PROBE_LIMIT, job.surroundings.reaches_coordinator()).await.unwrap_or(Some(false))
+}
+
+/// A change that was cut short may be half made, so it is not judged but undone, and made anew later.
+pub async fn recover(job: &Job<'_>, state: &mut State) -> Result<(), Halt> {
+    undo(job, state, "put back as it was, after a change that was cut short").await
+}
+
+async fn undo(job: &Job<'_>, state: &mut State, detail: &str) -> Result<(), Halt> {
+    let Some(Journal { way_back, snapshot }) = &state.journal else { return Ok(()) };
+    let mut outcome = Ok(());
+    if !job.dry_run {
+        outcome = way_back.execute(job.root, USUAL_TRIAL.0).await;
+        snapshot.restore(job.root).await;
+    }
+    way_back.targets.iter().for_each(|target| job.changed("interface", &target.name, detail));
+    // The old files may have had a fault of their own, which is no reason to restart the link for ever.
+    if outcome.is_ok() || (way_back.is_written(job.root) && probe(job).await != Some(false)) {
+        state.journal = None;
+        state.save(job)?;
+    }
+    outcome.map_err(|error| {
+        let error = error.context("a change to the network could not be fully undone");
+        Halt::from_error(&error, "look at the network on the machine's console")
+    })
+}
