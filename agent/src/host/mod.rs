@@ -13,6 +13,7 @@ mod modules;
 mod network;
 mod packages;
 mod reboot;
+mod setting_file;
 mod stage;
 mod sysctl;
 mod units;

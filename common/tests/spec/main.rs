@@ -3,4 +3,5 @@
 mod network;
 mod reading;
 mod support;
+mod system;
 mod volumes;

@@ -1,0 +1,1 @@
+//! `packages`, `units`, `hostname`, `modules`, `sysctl` and `environment`.
