@@ -1,62 +1,78 @@
-//! The spec's `run` scripts.
+//! The spec's `run` scripts, and running any script.
 
-use anyhow::Context;
+mod hooks;
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+pub use hooks::{Moment, after_apply, after_apply_is_due, around_reset, before_apply, begin_reset};
 use muster_common::digest::Sha256;
+use muster_common::secret::Secret;
 
 use super::Job;
 use crate::halt::Halt;
 use crate::system::{Command, fs};
 
-/// Runs each script that has not yet succeeded with this text, and kills it if `overtaken` ends first.
+/// Runs each script that has not yet succeeded with this text.
 pub async fn apply(job: &Job<'_>) -> Result<(), Halt> {
-    let Job { root, store, host, .. } = *job;
-    for (index, script) in host.run.iter().enumerate() {
-        let stem = store.path("run").join(Sha256::of(script.expose()).to_string());
-        let [source, log, done] = ["sh", "log", "done"].map(|ending| stem.with_extension(ending));
+    for (index, script) in job.host.run.iter().enumerate() {
+        let stem = job.store.path("run").join(Sha256::of(script.expose()).to_string());
+        let done = stem.with_extension("done");
         if done.exists() {
             continue;
         }
-        if job.dry_run {
-            job.changed("script", index + 1, "run");
-            continue;
+        if !job.dry_run {
+            execute_unless_overtaken(job, script, &stem, &format!("script {} of `run`", index + 1)).await?;
+            fs::ensure(&done, b"", 0o600)?;
         }
-        // From a file: anyone can read a command line, and the script might read its own stdin.
-        fs::ensure(&source, script.expose().as_bytes(), 0o600)?;
-        let log = fs::create_private(&log).with_context(|| format!("cannot write {}", log.display()))?;
-        let shell = Command::new(&root.at("/bin/sh")).arg("-e").arg(&source);
-        let shell = shell.envs(&host.run_environment).logging_to(log).without_time_limit();
-        let result = tokio::select! {
-            biased;
-            () = job.surroundings.overtaken(script) => None,
-            result = shell.run() => Some(result),
-        };
-        fs::remove(&source)?;
-        result.ok_or(Halt::Superseded)?.with_context(|| format!("script {} of `run` failed", index + 1))?;
-        // What the script wrote must not be lost to a power cut that the marker survives.
-        let folder = std::fs::File::open(root.at("/")).context("cannot open /")?;
-        fs::unblocked(move || Ok(nix::unistd::syncfs(folder)?)).await?;
-        fs::ensure(&done, b"", 0o600)?;
         job.changed("script", index + 1, "run");
     }
     Ok(())
 }
 
-pub async fn before_apply(job: &Job<'_>) -> Result<(), Halt> {
-    if job.host.hooks == Default::default() {
-        return Ok(());
+async fn execute_unless_overtaken(
+    job: &Job<'_>,
+    script: &Secret,
+    stem: &Path,
+    what: &str,
+) -> Result<(), Halt> {
+    tokio::select! {
+        biased;
+        () = job.surroundings.overtaken(script) => return Err(Halt::Superseded),
+        result = execute(job, script, stem) => result.with_context(|| format!("{what} failed")).map_err(|error| {
+            let fix = format!("correct the script; its whole output is in {}", stem.with_extension("log").display());
+            Halt::from_error(&error, &fix)
+        })?,
     }
-    Err(Halt::failed("this agent cannot run `hooks`", "take them out of the spec"))
+    // What the script wrote must not be lost to a power cut that the record of its success survives.
+    let folder = std::fs::File::open(job.root.at("/")).context("cannot open /")?;
+    Ok(fs::unblocked(move || Ok(nix::unistd::syncfs(folder)?)).await?)
 }
 
-pub async fn after_apply(job: &Job<'_>) -> Result<(), Halt> {
-    before_apply(job).await
+/// Its output goes to `stem` with the ending `.log`. Dropping this kills the script.
+async fn execute(job: &Job<'_>, script: &Secret, stem: &Path) -> Result<()> {
+    // From a file: anyone can read a command line, and the script might read its own stdin.
+    let (source, log) = (Source(stem.with_extension("sh")), stem.with_extension("log"));
+    fs::ensure(&source.0, script.expose().as_bytes(), 0o600)?;
+    let log = fs::create_private(&log).with_context(|| format!("cannot write {}", log.display()))?;
+    let shell = Command::new(&job.root.at("/bin/sh")).arg("-e").arg(&source.0);
+    let shell = shell.envs(&job.surroundings.proxy_environment()).envs(&job.host.run_environment);
+    shell.logging_to(log).without_time_limit().run().await.map(drop)
+}
+
+/// A script's file, which goes however the script ends.
+struct Source(std::path::PathBuf);
+
+impl Drop for Source {
+    fn drop(&mut self) {
+        let _ = std::fs::remove_file(&self.0);
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::testing::{Machine, Rig};
-    use muster_common::secret::Secret;
     use muster_common::wire::Host;
 
     #[tokio::test]

@@ -31,28 +31,70 @@ impl Mask {
         if let Pending::Ready(setup) = &assignment.setup {
             self.learn_host(&setup.host);
             setup.settings.config.iter().for_each(|(key, value)| self.learn_setting(key, value));
+            setup.settings.flags.iter().for_each(|flag| self.learn_named("", flag));
+            self.learn_setting("", &serde_json::to_value(&setup.settings.registries).unwrap_or_default());
         }
     }
 
     pub fn learn_host(&mut self, host: &Host) {
-        for file in host.files.iter().filter(|file| file.secret) {
-            self.learn(&String::from_utf8_lossy(&file.content.0));
+        for file in &host.files {
+            let text = String::from_utf8_lossy(&file.content.0);
+            if file.secret { self.learn(&text) } else { self.learn_urls(&text) }
         }
-        // A script may echo its own text, and any long word with a digit in it could be a key.
+        host.users
+            .iter()
+            .filter_map(|user| user.password_hash.as_ref())
+            .for_each(|hash| self.learn(hash.expose()));
+        let hooks =
+            host.hooks.named().into_iter().flat_map(|(_, hook)| hook.before.iter().chain(&hook.after));
+        hooks.chain(&host.run).for_each(|script| self.learn_script(script.expose()));
+        for (name, value) in &host.environment {
+            self.learn_named(name, value.expose());
+        }
+        for (name, value) in &host.run_environment {
+            self.learn_named(name, value);
+        }
+        self.learn_setting("proxy", &serde_json::to_value(&host.proxy).unwrap_or_default());
+    }
+
+    /// A script may echo its own text, and any long word with a digit in it could be a key.
+    fn learn_script(&mut self, script: &str) {
+        self.learn_named("", script);
         let in_word = |c: char| c.is_ascii_alphanumeric() || "-_+".contains(c);
-        (host.run.iter().flat_map(|script| script.expose().split(|c| !in_word(c))))
+        (script.split(|c| !in_word(c)))
             .filter(|word| word.len() >= 2 * SHORTEST_PART && word.contains(|c: char| c.is_ascii_digit()))
             .for_each(|word| self.learn(word));
     }
 
     fn learn_setting(&mut self, key: &str, value: &Value) {
-        let names_secret =
-            || ["secret", "pass", "token"].iter().any(|word| key.to_lowercase().contains(word));
         match value {
-            Value::String(text) if names_secret() => self.learn(text),
+            Value::String(text) => self.learn_named(key, text),
             Value::Array(items) => items.iter().for_each(|item| self.learn_setting(key, item)),
             Value::Object(fields) => fields.iter().for_each(|(key, value)| self.learn_setting(key, value)),
             _ => {}
+        }
+    }
+
+    /// All of `text` if its name says so, and otherwise the passwords in it: of URLs, and after `token=`.
+    fn learn_named(&mut self, name: &str, text: &str) {
+        if is_secret(name, text) {
+            self.learn(text);
+        }
+        self.learn_urls(text);
+        for word in text.split(|c: char| c.is_whitespace() || "&?;".contains(c)) {
+            let Some((name, value)) = word.split_once('=') else { continue };
+            let value = value.trim_matches(['"', '\'']);
+            if is_secret(name, value) && !value.starts_with('$') {
+                self.learn(value);
+            }
+        }
+    }
+
+    /// A program may quote the password alone, and decoded.
+    fn learn_urls(&mut self, text: &str) {
+        for password in url_passwords(text).filter(|password| !password.starts_with('$')) {
+            self.learn(password);
+            self.learn(&percent_decoded(password));
         }
     }
 
@@ -83,13 +125,49 @@ impl Mask {
         let secrets = tokens.chain(self.secrets.iter().map(String::as_str));
         let hide =
             |text: String, secret| if text.contains(secret) { text.replace(secret, MASKED) } else { text };
-        printable(&secrets.fold(text.to_owned(), hide), LONGEST_LINE)
+        let text = secrets.fold(text.to_owned(), hide);
+        // Also those that no spec has named, and those too short to hide everywhere.
+        let hide = |text: String, password| text.replace(&format!(":{password}@"), &format!(":{MASKED}@"));
+        printable(&url_passwords(&text).fold(text.clone(), hide), LONGEST_LINE)
     }
+}
+
+fn is_secret(name: &str, value: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    let named = ["secret", "pass", "token", "credential"].iter().any(|word| name.contains(word))
+        || ["key", "auth", "_pwd"].iter().any(|word| name.ends_with(word));
+    let is_path = ["file", "path", "dir"].iter().any(|word| name.ends_with(word)) && value.starts_with('/');
+    named && !is_path && !["true", "false"].contains(&value)
+}
+
+/// Of each `scheme://user:password@host`.
+fn url_passwords(text: &str) -> impl Iterator<Item = &str> {
+    text.split("://").skip(1).filter_map(|rest| {
+        let authority = rest.split(|c: char| c == '/' || c.is_whitespace()).next()?;
+        Some(authority.rsplit_once('@')?.0.split_once(':')?.1).filter(|password| !password.is_empty())
+    })
+}
+
+fn percent_decoded(text: &str) -> String {
+    let mut pieces = text.split('%');
+    let mut bytes = pieces.next().unwrap_or_default().as_bytes().to_vec();
+    for piece in pieces {
+        let coded =
+            piece.split_at_checked(2).and_then(|(hex, rest)| Some((u8::from_str_radix(hex, 16).ok()?, rest)));
+        let (byte, rest) = coded.unwrap_or((b'%', piece));
+        bytes.push(byte);
+        bytes.extend(rest.as_bytes());
+    }
+    String::from_utf8_lossy(&bytes).into_owned()
 }
 
 #[cfg(test)]
 mod tests {
+    use muster_common::distro::{Distro, Role};
+    use serde_json::json;
+
     use super::*;
+    use crate::testing::{Machine, Rig, assignment};
 
     #[test]
     fn hides_secrets_their_values_and_whatever_looks_like_a_token() {
@@ -101,9 +179,36 @@ mod tests {
             ("token-secret: 0123456789abcdef", "token-secret: [secret]"),
             ("sh: hunter2: not found {}", "sh: [secret]: not found {}"),
             ("token=H4sIAAAAAAAC/2xUTY+jOBC98yvyB3rGNmEyibSHDjYQ", "token=[secret]"),
+            ("GET http://me:p@w@proxy:3128/a failed", "GET http://me:[secret]@proxy:3128/a failed"),
+            ("oci://registry:5000/a@sha256:1", "oci://registry:5000/a@sha256:1"),
             ("K10 is a \x1b[2Jprefix", "K10 is a  [2Jprefix"),
         ] {
             assert_eq!(mask.apply(text), shown);
         }
+    }
+
+    #[test]
+    fn learns_the_secrets_in_every_part_of_an_assignment() {
+        let rig = Rig::new(Machine::bare());
+        let mut host = serde_json::to_value(rig.host(
+            "users: [{name: a, passwordHash: $6$salt$aaaaaaaaaaaaaaaaaaaaaaaa}]\n\
+             environment: {AWS_SECRET_ACCESS_KEY: bbbb, API_KEY: cccc, DB: 'mysql://u:dd%40dd@tcp(db)/k', GOGC: plain}\n\
+             hooks: {reset: {after: ['PASSWORD=\"eeee\" login --token=ffff --user=plain --token-file=/plain']}}",
+        ))
+        .unwrap();
+        host["proxy"] = json!({"https": "http://u:gggg@proxy:3128"});
+        host["runEnvironment"] = json!({"MUSTER_VAR_TOKEN": "hhhh", "MUSTER_NODE": "plain"});
+        let settings = json!({
+            "config": {"storage": {"kine": {"dataSource": "postgres://u:iiii@db/k?sslpassword=jjjj"}}},
+            "flags": ["--etcd-s3-secret-key=kkkk"],
+        });
+        let mut assignment = assignment(Distro::K0s, Role::Worker);
+        assignment.setup =
+            serde_json::from_value(json!({"ready": {"host": host, "settings": settings}})).unwrap();
+        let mut mask = Mask::default();
+        mask.learn_assignment(&assignment);
+        let secrets =
+            "$6$salt$aaaaaaaaaaaaaaaaaaaaaaaa bbbb cccc dd%40dd dd@dd eeee ffff gggg hhhh iiii jjjj kkkk";
+        assert_eq!(mask.apply(&format!("{secrets} /plain")), format!("{}/plain", "[secret] ".repeat(12)));
     }
 }

@@ -16,11 +16,10 @@ async fn look_up(root: &Root, database: &str, name: &str) -> Option<u32> {
     if let Some(id) = name.parse().ok().or((name == "root").then_some(0)) {
         return Some(id);
     }
-    let asked = match Command::find(root, "getent") {
-        Ok(getent) => getent.args([database, name]).run().await.unwrap_or_default(),
-        Err(_) => String::new(),
-    };
-    id_in(&asked, name).or_else(|| id_in(&root.text(format!("/etc/{database}")), name))
+    if let Some(id) = id_in(&root.text(format!("/etc/{database}")), name) {
+        return Some(id);
+    }
+    id_in(&Command::find(root, "getent").ok()?.args([database, name]).run().await.ok()?, name)
 }
 
 fn id_in(entries: &str, name: &str) -> Option<u32> {

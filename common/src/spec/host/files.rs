@@ -7,6 +7,7 @@ use base64::engine::general_purpose::STANDARD;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::scripts::with_unix_endings;
 use super::{Distinct, HostScope, HostSection};
 use crate::digest::Sha256;
 use crate::mode::Mode;
@@ -21,7 +22,7 @@ use crate::wire::{File, Host, Reason, Remote};
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct FileEntry {
-    /// Absolute.
+    /// Where it goes; absolute. Missing parent folders are created.
     pub path: String,
     /// Text; with `encoding: base64`, any bytes.
     pub content: Option<Secret>,
@@ -31,16 +32,19 @@ pub struct FileEntry {
     pub source: Option<String>,
     /// The digest of what the URL in `source` must yield.
     pub sha256: Option<Sha256>,
+    /// Instead of `content` or `source`: makes a folder with this owner and mode. What it holds is left alone.
+    #[serde(default)]
+    pub folder: bool,
     /// Expands `{{ … }}` in the content.
     #[serde(default)]
     pub template: bool,
-    /// Octal, with or without quotes; `0644` by default, or `0600` if `secret`.
+    /// Octal, with or without quotes; `0644` by default, `0600` if `secret`, and `0755` for a `folder`.
     pub mode: Option<Mode>,
     /// For parent folders that are created; `0755` by default.
     pub dir_mode: Option<Mode>,
-    /// A name or number; root by default.
+    /// The user that owns it: a name or number; root by default.
     pub owner: Option<String>,
-    /// A name or number; root by default.
+    /// Its group: a name or number; root by default.
     pub group: Option<String>,
     /// Masks the content in the agent's logs and reports.
     #[serde(default)]
@@ -69,6 +73,7 @@ pub(super) fn check(
     for (index, file) in host.files.iter().enumerate() {
         let path = path.key("files").index(index);
         match file.source.as_deref() {
+            _ if file.folder => check_folder(&path, file, problems),
             Some(url) if is_url(url) => check_remote(&path, file, url, problems),
             _ if file.sha256.is_some() => {
                 problems.error(&path.key("sha256"), "this goes with a URL as `source`")
@@ -84,6 +89,18 @@ pub(super) fn check(
         if file.secret && file.mode.is_some_and(|mode| mode.0 & 0o004 != 0) {
             problems.warn(&path.key("mode"), "every user of the node can read this secret file");
         }
+    }
+}
+
+fn check_folder(path: &Path, file: &FileEntry, problems: &Problems<'_>) {
+    let filled = file.content.is_some() || file.source.is_some() || file.sha256.is_some();
+    if filled || file.encoding.is_some() || file.template || file.secret {
+        let rule =
+            "this makes an empty folder, with only a mode and an owner; to copy one, use `source` alone";
+        problems.error(&path.key("folder"), rule);
+    }
+    if file.mode.is_some_and(|mode| mode.0 & 0o100 == 0) {
+        problems.warn(&path.key("mode"), "the owner cannot enter this folder; write a mode such as 0750");
     }
 }
 
@@ -107,14 +124,23 @@ fn check_content(path: &Path, file: &FileEntry, sources: &SourceMap, problems: &
         Err(cause) => problems.error(&field, cause),
         Ok(contents) if file.template => {
             for (_, bytes) in contents {
-                match String::from_utf8(bytes) {
-                    Ok(text) => Template(text).check(&field, problems, |_| Ok(())),
+                match String::from_utf8(bytes).map(Template) {
+                    // The usual message would quote what stands between the braces.
+                    Ok(text) if file.secret && !has_only_names(&text) => problems
+                        .error(&field, "a `{{` is followed by no name; write {{ \"{{\" }} for two braces"),
+                    Ok(text) => text.check(&field, problems, |_| Ok(())),
                     Err(_) => problems.error(&field, "a template must be UTF-8 text"),
                 }
             }
         }
         Ok(_) => {}
     }
+}
+
+fn has_only_names(template: &Template) -> bool {
+    let is_name =
+        |name: &str| ["node.", "pool.", "cluster.", "facts.", "vars."].iter().any(|s| name.starts_with(s));
+    template.expand(&|name| is_name(name).then(String::new).ok_or_else(Reason::default)).is_ok()
 }
 
 fn check_account(path: &Path, name: Option<&str>, problems: &Problems<'_>) {
@@ -134,7 +160,21 @@ pub(super) fn resolve(scope: &HostScope<'_>, host: &mut Host) -> Result<(), Reas
         let contents = contents(entry, scope.sources).map_err(Reason::new)?;
         files.extend(contents.into_iter().map(|(path, bytes)| (path, (entry, bytes))));
     }
+    for path in files.keys() {
+        let is_file = |above: &&str| files.get(*above).is_some_and(|(entry, _)| !entry.folder);
+        if let Some(above) = path.match_indices('/').map(|(end, _)| &path[..end]).find(is_file) {
+            let cause = format!("{path} lies below {above}, which `files` makes a file");
+            return Err(Reason::new(cause).with_fix("take one of them out of the spec"));
+        }
+    }
     for (path, (entry, mut bytes)) in files {
+        let usual_mode = if entry.folder {
+            0o755
+        } else if entry.secret {
+            0o600
+        } else {
+            0o644
+        };
         if entry.template {
             bytes =
                 scope.values.expand(&Template(String::from_utf8_lossy(&bytes).into_owned()))?.into_bytes();
@@ -144,7 +184,8 @@ pub(super) fn resolve(scope: &HostScope<'_>, host: &mut Host) -> Result<(), Reas
             path,
             content: Content(bytes),
             remote: entry.remote(),
-            mode: entry.mode.unwrap_or(Mode(if entry.secret { 0o600 } else { 0o644 })),
+            folder: entry.folder,
+            mode: entry.mode.unwrap_or(Mode(usual_mode)),
             dir_mode: entry.dir_mode.unwrap_or(Mode(0o755)),
             owner: account(&entry.owner),
             group: account(&entry.group),
@@ -159,7 +200,8 @@ pub(super) fn resolve(scope: &HostScope<'_>, host: &mut Host) -> Result<(), Reas
 fn contents(entry: &FileEntry, sources: &SourceMap) -> Result<Vec<(String, Vec<u8>)>, String> {
     let path = values::absolute_path(&entry.path).unwrap_or_default();
     match (&entry.content, &entry.source, entry.encoding) {
-        (Some(text), None, None) => Ok(vec![(path, text.expose().as_bytes().to_vec())]),
+        _ if entry.folder => Ok(vec![(path, Vec::new())]),
+        (Some(text), None, None) => Ok(vec![(path, as_meant(text.expose().as_bytes(), entry.template))]),
         (Some(text), None, Some(Encoding::Base64)) => {
             let compact: String = text.expose().split_whitespace().collect();
             Ok(vec![(path, STANDARD.decode(compact).map_err(|_| "not valid base64")?)])
@@ -180,7 +222,8 @@ fn contents(entry: &FileEntry, sources: &SourceMap) -> Result<Vec<(String, Vec<u
             Err("`encoding` goes with `content`; a source is copied as it is".to_owned())
         }
         (None, None, _) => {
-            Err("a file needs `content` or `source`; write `content: \"\"` for an empty one".to_owned())
+            Err("a file needs `content`, `source` or `folder: true`; write `content: \"\"` for an empty one"
+                .to_owned())
         }
         (Some(_), Some(_), _) => Err("a file has `content` or `source`, not both".to_owned()),
     }
@@ -189,7 +232,7 @@ fn contents(entry: &FileEntry, sources: &SourceMap) -> Result<Vec<(String, Vec<u
 /// Scripts and templates lose a Windows editor's BOM and line endings. All else stays byte for byte.
 fn as_meant(bytes: &[u8], template: bool) -> Vec<u8> {
     match str::from_utf8(bytes).map(|text| text.trim_start_matches('\u{feff}')) {
-        Ok(text) if template || text.starts_with("#!") => text.replace("\r\n", "\n").into_bytes(),
+        Ok(text) if template || text.starts_with("#!") => with_unix_endings(text).into_bytes(),
         _ => bytes.to_vec(),
     }
 }

@@ -16,6 +16,9 @@ pub struct File {
     pub content: Content,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub remote: Option<Remote>,
+    /// A folder, which has no content.
+    #[serde(default)]
+    pub folder: bool,
     pub mode: Mode,
     /// For parent folders that have to be created.
     pub dir_mode: Mode,
@@ -30,8 +33,8 @@ pub struct File {
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Link {
-    /// Where the symbolic link goes.
+    /// Where the symbolic link goes. A file that is there is kept as `NAME.muster-old`.
     pub path: String,
-    /// What it points to, which need not exist.
+    /// What it points to: absolute, or relative to the link's folder. It need not exist.
     pub target: String,
 }

@@ -8,13 +8,13 @@ use crate::secret::Secret;
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Hooks {
-    /// Around a change to the host.
+    /// Once for each change of the `host` section: before it is applied, and when the node is ready with it.
     pub apply: Hook,
-    /// Around an upgrade of the distro.
+    /// Around an upgrade of the distro. Nothing runs these yet.
     pub upgrade: Hook,
-    /// Around a backup.
+    /// Around a backup. Nothing runs these yet.
     pub backup: Hook,
-    /// Around stopping the distro and setting its state aside.
+    /// Around stopping the distro and setting its state aside. Each list has a minute, and a failure stops nothing.
     pub reset: Hook,
 }
 
@@ -23,6 +23,13 @@ pub struct Hooks {
 pub struct Hook {
     /// Scripts for `/bin/sh -e` that run first.
     pub before: Vec<Secret>,
-    /// Scripts that run afterwards.
+    /// Scripts for `/bin/sh -e` that run afterwards.
     pub after: Vec<Secret>,
+}
+
+impl Hooks {
+    /// Each hook with its name.
+    pub fn named(&self) -> [(&'static str, &Hook); 4] {
+        [("apply", &self.apply), ("upgrade", &self.upgrade), ("backup", &self.backup), ("reset", &self.reset)]
+    }
 }
