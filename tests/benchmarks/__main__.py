@@ -1,11 +1,16 @@
 import argparse
 import json
 
-from benchmarks import agent, gate, overhead
+from benchmarks import agent, gate, host, overhead
 from harness.coordinator import find_binary
 from harness.distros import DISTROS
 
-BENCHMARKS = {"agent": agent.measure, "gate": gate.measure, "overhead": overhead.measure}
+BENCHMARKS = {
+    "agent": agent.measure,
+    "gate": gate.measure,
+    "host": host.measure,
+    "overhead": overhead.measure,
+}
 
 
 def main() -> None:

@@ -39,7 +39,7 @@ pub struct HostSection {
     pub groups: Vec<Group>,
     /// Users to create. Merged by name.
     pub users: Vec<User>,
-    /// Files to write. Merged by path.
+    /// Files and folders to write. Merged by path.
     pub files: Vec<files::FileEntry>,
     /// Symbolic links. Merged by path.
     pub links: Vec<Link>,
@@ -68,6 +68,7 @@ impl HostSection {
     /// Whether it holds something that only the intended node should get.
     pub fn has_secrets(&self) -> bool {
         self.files.iter().any(|file| file.secret)
+            || self.users.iter().any(|user| user.password_hash.is_some())
     }
 }
 

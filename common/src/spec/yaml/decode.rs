@@ -7,7 +7,7 @@ use serde::de::{self, DeserializeOwned, DeserializeSeed, IntoDeserializer, Visit
 use super::{Node, Value};
 use crate::spec::problem::{Path, Problems};
 use crate::spec::types::{planned_fields, shorthand_field};
-use crate::text::unknown;
+use crate::text::{nearest, unknown};
 
 pub fn decode<T: DeserializeOwned>(root: &Node, problems: &Problems<'_>) -> Option<T> {
     T::deserialize(Decoder { node: root, path: Path::default(), problems })
@@ -22,6 +22,10 @@ pub fn parse_bool(text: &str) -> Option<bool> {
         "false" | "no" | "off" => Some(false),
         _ => None,
     }
+}
+
+fn holds_secret(fields: &[&str]) -> bool {
+    fields.iter().any(|field| ["content", "passwordHash", "password", "https"].contains(field))
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -199,6 +203,12 @@ impl<'de> de::Deserializer<'de> for Decoder<'_> {
                 known.push((field, value));
             } else if among(planned).is_some() {
                 self.problems.unsupported(&value.path, "this field");
+            } else if value.node.is_null() && holds_secret(fields) && nearest(key, fields).is_none() {
+                // In `{content: a,b}`, part of the secret is read as a key.
+                self.problems.error(
+                    &self.path,
+                    "an unknown field with no value; put quotes around text that holds a comma",
+                );
             } else if !(self.path.0.is_empty() && key.starts_with("x-")) {
                 self.problems.error(&value.path, unknown("field", key, &[fields, planned].concat()));
             }
