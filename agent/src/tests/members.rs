@@ -61,3 +61,32 @@ async fn a_controller_runs_on_until_the_coordinator_says_that_it_is_removed() {
     scene.with_agent(story).await;
     assert!(!scene.machine.has("/k0scontroller.up"));
 }
+
+#[tokio::test]
+async fn a_member_whose_disk_is_gone_says_so_and_starts_once_it_is_back() {
+    let scene = Scene::new().await;
+    let machine = &scene.machine;
+    machine.write("/sys/class/block/b/size", "2048");
+    machine.write("/dev/b", "");
+    machine.program("blkid", r#"echo "$2: UUID=\"1\" TYPE=\"ext4\"""#);
+    machine.program("mount", "echo '1 1 0:9 / /data rw - ext4 /dev/b rw' >\"$ROOT/proc/self/mountinfo\"");
+    machine
+        .write("/etc/fstab", "# muster volume\nUUID=1 /data ext4 nofail,x-systemd.device-timeout=30s 0 0\n");
+    let mut assignment = scene.assignment(Distro::K0s, Role::Controller);
+    let (disk, mount) = (DiskChoice::Device("/dev/b".into()), "/data".into());
+    let volume = Volume { disk, mount, format: None, label: None, options: vec![], wipe: None };
+    setup(&mut assignment).host.volumes = vec![volume];
+    scene.order(1, &assignment, serve());
+    scene.with_agent(scene.started()).await;
+
+    scene.cut_power("k0scontroller");
+    machine.write("/proc/self/mountinfo", "");
+    std::fs::remove_file(machine.root.at("/dev/b")).unwrap();
+    let story = async {
+        scene.console("the filesystem 1 for /data has not appeared").await;
+        assert!(!machine.has("/k0scontroller.up"));
+        machine.write("/dev/b", "");
+        scene.file("/k0scontroller.up").await;
+    };
+    scene.with_agent(story).await;
+}

@@ -69,7 +69,7 @@ pub(super) fn check(path: &Path, host: &HostSection, paths: &mut Distinct<'_>, p
         }
         let twin = |other: &&VolumeEntry| {
             (&other.device, &other.matching) == (&volume.device, &volume.matching)
-                && !is_subvolume(&volume.options)
+                && !are_subvolumes(&other.options, &volume.options)
         };
         if let Some(other) = host.volumes[..index].iter().find(twin) {
             let other = printable(&other.mount, 80);
@@ -152,8 +152,8 @@ fn cloud_id(text: &str) -> Result<String, String> {
 }
 
 /// Several mounts of one btrfs filesystem are no mistake.
-fn is_subvolume(options: &[String]) -> bool {
-    options.iter().any(|option| option.starts_with("subvol"))
+fn are_subvolumes(options: &[String], other: &[String]) -> bool {
+    options.iter().chain(other).any(|option| option.starts_with("subvol"))
 }
 
 pub(super) fn resolve(scope: &HostScope<'_>, host: &mut Host) -> Result<(), Reason> {
@@ -162,7 +162,7 @@ pub(super) fn resolve(scope: &HostScope<'_>, host: &mut Host) -> Result<(), Reas
         let mount = mount_of(volume);
         let disk = choice(scope.values, &format!("volume {mount}"), volume)?;
         if let Some(other) = host.volumes.iter().find(|other| other.disk == disk)
-            && !is_subvolume(&volume.options)
+            && !are_subvolumes(&other.options, &volume.options)
         {
             let cause = format!("the volumes {} and {mount} choose the same disk", other.mount);
             return Err(Reason::new(cause).with_fix(ONE_EACH));
