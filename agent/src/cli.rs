@@ -13,13 +13,15 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use crate::progress::Status;
 use crate::system::Root;
-use crate::{agent, install, local};
+use crate::{agent, image, install, local};
 
 /// Turns this machine into a k3s or k0s node, as a muster coordinator assigns.
 #[derive(Parser)]
 #[command(name = "muster-agent", version)]
 enum Cli {
     /// Install the agent as a service and start it.
+    ///
+    /// MUSTER_PROXY names an HTTP proxy to reach the coordinator through.
     Install {
         /// Where the coordinator is reached; repeat it for several addresses.
         #[arg(long = "url", value_name = "URL", required = true)]
@@ -47,6 +49,8 @@ enum Cli {
         #[arg(short, long, default_value = "text")]
         output: Format,
     },
+    /// Remove all that clones of this machine must not share, before an image is made of it.
+    PrepareImage,
     /// Show what the node is doing, and why.
     Status {
         #[arg(short, long, default_value = "text")]
@@ -65,10 +69,14 @@ pub fn main() -> Result<()> {
     match Cli::parse() {
         Cli::Install { urls, ca_sha256, token_file } => {
             let token = read_token(&token_file)?;
+            // Not an option, since anyone can read a command line and the URL may hold a password.
+            let proxy = std::env::var("MUSTER_PROXY").ok().filter(|url| !url.is_empty());
+            let proxy = proxy.map(|url| url.parse()).transpose().context("MUSTER_PROXY")?;
             // Unlike the path that it was started by, this one cannot be swapped or deleted.
             let program = PathBuf::from("/proc/self/exe");
             as_root(async {
-                let outcome = install::install(&root, install::Request { urls, ca_sha256, token, program });
+                let outcome =
+                    install::install(&root, install::Request { urls, ca_sha256, token, proxy, program });
                 eprintln!("muster-agent: {}", outcome.await?);
                 Ok(())
             })
@@ -80,6 +88,10 @@ pub fn main() -> Result<()> {
             let work = async { until_signalled(local::apply(&root, &request)).await?.context("interrupted") };
             if dry_run { block_on(work) } else { as_root(work) }
         }
+        Cli::PrepareImage => as_root(async {
+            eprintln!("muster-agent: {}", image::prepare(&root).await?);
+            Ok(())
+        }),
         Cli::Status { output } => {
             let status = Status::read(&root)?;
             let text = match output {

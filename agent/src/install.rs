@@ -6,7 +6,7 @@ use anyhow::{Result, bail, ensure};
 use muster_common::digest::Sha256;
 use muster_common::endpoint::CoordinatorUrl;
 use muster_common::token::EnrollmentToken;
-use muster_common::wire::Identity;
+use muster_common::wire::{Identity, ProxyServer};
 
 use crate::init::{AGENT_SERVICE, Kind, Service, Unit};
 use crate::state::{self, Config, Record, Store};
@@ -16,6 +16,7 @@ pub struct Request {
     pub urls: Vec<CoordinatorUrl>,
     pub ca_sha256: Sha256,
     pub token: EnrollmentToken,
+    pub proxy: Option<ProxyServer>,
     /// The file to install.
     pub program: PathBuf,
 }
@@ -24,7 +25,11 @@ pub struct Request {
 pub async fn install(root: &Root, request: Request) -> Result<String> {
     let service = Service::new(root, AGENT_SERVICE)?;
     let store = Store::open(root)?;
-    let config = Config { urls: request.urls, ca_sha256: request.ca_sha256 };
+    let config = Config {
+        urls: request.urls,
+        ca_sha256: request.ca_sha256,
+        proxy: request.proxy.map(|proxy| proxy.url()),
+    };
     let token = request.token.to_secret();
     let mut member = membership(&store, &config)?;
 
@@ -95,10 +100,7 @@ fn store_settings(store: &Store, config: &Config, token: &str) -> Result<Option<
         store.remove(state::TOKEN)?;
     }
     if record.removed {
-        for name in [state::IDENTITY, state::KEY, state::ASSIGNMENT, state::TIMINGS] {
-            store.remove(name)?;
-        }
-        store.save(state::RECORD, &record.for_new_node())?;
+        store.forget_node()?;
     }
     store.save(state::CONFIG, config)?;
     if member.is_none() {

@@ -11,6 +11,7 @@ mod backoff;
 mod distro;
 mod halt;
 mod host;
+mod image;
 mod init;
 mod kube;
 mod link;

@@ -8,10 +8,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use muster_common::secret::Secret;
 use muster_common::spec::{self, Severity, SpecText, Vars};
-use muster_common::wire::{Host, Reason, Remote};
+use muster_common::wire::{Host, Proxy, Reason, Remote};
 
 use crate::halt::Halt;
 use crate::host::{Change, Job, Later, Stage, Surroundings, Waits, scripts};
+use crate::net;
 use crate::progress::{Mask, sentence};
 use crate::state::{self, Store};
 use crate::system::{Root, facts};
@@ -34,7 +35,7 @@ pub async fn apply(root: &Root, request: &Request) -> Result<()> {
     let _lock = (!request.dry_run).then(|| store.lock()).transpose()?;
     let mut mask = Mask::default();
     mask.learn_host(&host);
-    let local = Local { mask, changes: RefCell::default(), json: request.json };
+    let local = Local { root: root.clone(), mask, changes: RefCell::default(), json: request.json };
     let (waits, dry_run) = (&Waits::default(), request.dry_run);
     let job = Job { root, store: &store, host: &host, dry_run, waits, surroundings: &local };
     let outcome = local.carry_out(&job).await;
@@ -65,6 +66,7 @@ pub fn read(root: &Root, file: &Path, vars: &Vars) -> Result<Host> {
 }
 
 struct Local {
+    root: Root,
     mask: Mask,
     changes: RefCell<Vec<Change>>,
     json: bool,
@@ -112,8 +114,21 @@ impl Local {
 }
 
 impl Surroundings for Local {
-    fn download<'a>(&'a self, _: &'a Remote, _: &'a Path) -> Later<'a, Result<(), Halt>> {
-        Box::pin(async { Err(Halt::failed("this agent cannot fetch a URL", "use a file as `source`")) })
+    fn download<'a>(&'a self, remote: &'a Remote, to: &'a Path) -> Later<'a, Result<(), Halt>> {
+        let variables = self.proxy_environment();
+        let variable = |name: &str| variables.get(name).or(variables.get(&name.to_uppercase()));
+        let excluded = variable("no_proxy").into_iter().flat_map(|list| list.split([',', ' ']));
+        let proxy = Proxy {
+            http: variable("http_proxy").map(Secret::new),
+            https: variable("https_proxy").map(Secret::new),
+            no_proxy: excluded.filter(|entry| !entry.is_empty()).map(str::to_owned).collect(),
+            images_only: false,
+        };
+        Box::pin(async move {
+            let fetched = net::fetch(&self.root, &proxy, remote, to).await;
+            fetched
+                .map_err(|error| Halt::from_error(&error, "check the URL and `sha256`, and run this again"))
+        })
     }
 
     fn reaches_coordinator(&self) -> Later<'_, Option<bool>> {

@@ -1,6 +1,7 @@
 //! Network addresses as people write them.
 
 use std::fmt;
+use std::io::ErrorKind;
 use std::net::{IpAddr, Ipv6Addr};
 use std::str::FromStr;
 
@@ -90,6 +91,23 @@ impl fmt::Display for Endpoint {
 }
 
 as_text!(Endpoint);
+
+/// Whether a connection failed because this machine has no way to addresses of that kind.
+pub fn has_no_route(error: &std::io::Error) -> bool {
+    const EAFNOSUPPORT: i32 = 97;
+    matches!(error.kind(), ErrorKind::NetworkUnreachable | ErrorKind::AddrNotAvailable)
+        || error.raw_os_error() == Some(EAFNOSUPPORT)
+}
+
+/// Says so of a host, to all of whose `addresses` there is no route.
+pub fn no_reachable_address(host: &str, addresses: &[IpAddr]) -> String {
+    let family = match (addresses.iter().any(IpAddr::is_ipv4), addresses.iter().any(IpAddr::is_ipv6)) {
+        (true, false) => "only IPv4",
+        (false, true) => "only IPv6",
+        _ => "IPv4 and IPv6",
+    };
+    format!("{host} has no reachable address: it has {family}, and this machine has no route there")
+}
 
 /// Where a coordinator is reached: `https://host[:port]`.
 #[derive(Debug, Clone, PartialEq, Eq)]

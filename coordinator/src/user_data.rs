@@ -34,6 +34,7 @@ pub struct Ingredients<'a> {
     /// `cluster/pool`.
     pub pool: String,
     pub urls: &'a [CoordinatorUrl],
+    pub proxy: Option<&'a Secret>,
     pub ca: Sha256,
     pub agents: &'a BTreeMap<Arch, Sha256>,
     pub token: &'a EnrollmentToken,
@@ -52,7 +53,8 @@ pub fn script(ingredients: &Ingredients<'_>) -> Secret {
         let digest = ingredients.agents.get(arch).map(Sha256::to_string);
         script = script.replace(&format!("@{arch}@"), &digest.unwrap_or_default());
     }
-    Secret::new(script)
+    // Last, since its `@` and host could look like a placeholder.
+    Secret::new(script.replace("@PROXY@", ingredients.proxy.map_or("", Secret::expose)))
 }
 
 /// User-data already handed out must come out the same again, so these wrappers never change.

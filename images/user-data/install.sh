@@ -14,11 +14,14 @@ command -v curl >/dev/null || command -v wget >/dev/null || { say "curl or wget 
 command -v sha256sum >/dev/null || { say "sha256sum is needed"; exit 1; };
 dir=$(mktemp -d /var/lib/muster-install.XXXXXX) || { say "cannot write to /var/lib; run this as root"; exit 1; };
 set -- @HOSTS@;
+proxy="@PROXY@";
 tries=0;
 while :; do
   for host; do
     for scheme in https http; do
-      get "$scheme://$host/download/agent/$sum" "$dir/muster-agent" 2>"$dir/log" || continue;
+      # Every other try goes without the proxy, which may not lead to the coordinator.
+      ( [ -z "$proxy" ] || [ $((tries % 2)) = 1 ] || export http_proxy="$proxy" https_proxy="$proxy";
+        get "$scheme://$host/download/agent/$sum" "$dir/muster-agent" ) 2>"$dir/log" || continue;
       [ "$(sha256sum <"$dir/muster-agent")" = "$sum  -" ] && break 3;
       echo "what $host sent is not the expected agent" >"$dir/log";
     done;
@@ -28,7 +31,7 @@ while :; do
   sleep $((tries < 60 ? 1 : 5));
 done;
 chmod 700 "$dir/muster-agent";
-echo @TOKEN@ | "$dir/muster-agent" install @URLS@ --ca-sha256 @CA@ --token-file -;
+echo @TOKEN@ | MUSTER_PROXY=$proxy "$dir/muster-agent" install @URLS@ --ca-sha256 @CA@ --token-file -;
 status=$?;
 rm -rf "$dir";
 exit $status;

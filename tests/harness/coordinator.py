@@ -44,7 +44,7 @@ class Coordinator:
 
     def start(self, host: str = GATEWAY) -> None:
         """`host` is what user-data calls the coordinator."""
-        options = [f"--data-dir={DATA}", f"--listen={ADDRESS}", f"--url=https://{host}:{PORT}"]
+        options = [f"--data-dir={DATA}", f"--listen=:{PORT}", f"--url=https://{host}:{PORT}"]
         self._process = self._sandbox.spawn([BINARY, "serve", *options], LOG)
         wait_for("the coordinator to answer", self._answers, interval=0.05)
 

@@ -74,6 +74,15 @@ class Disk:
         self.layers.insert(0, layer)
         run(["cp", "-a", f"{layer}/var/lib/.", self.folder / "var-lib"])
 
+    def remove_own(self, path: str) -> None:
+        """Takes back what the lab has put there."""
+        self._place(path)
+
+    def copy_from(self, image: "Disk") -> None:
+        for part in ("changes", "var-lib"):
+            shutil.rmtree(self.folder / part)
+            run(["cp", "-a", image.folder / part, self.folder / part])
+
     def seed(self, hostname: str, user_data: str) -> None:
         self.write("/etc/hostname", f"{hostname}\n")
         self.write("/var/lib/cloud/seed/nocloud/meta-data", f"instance-id: {hostname}\n")

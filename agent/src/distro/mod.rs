@@ -2,11 +2,14 @@
 
 pub mod aside;
 pub mod binary;
+pub mod bundles;
 pub mod containers;
+pub mod family;
 pub mod gate;
 pub mod k0s;
 pub mod k3s;
 pub mod preflight;
+pub mod proxy;
 
 mod layout;
 mod plan;

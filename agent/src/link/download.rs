@@ -1,17 +1,9 @@
-//! The loop that fetches the distro's binary while the host is being set up.
+//! Fetching from the coordinator: the loop for the distro's binary, and any other file by its digest.
 
-use std::fs::{File, OpenOptions};
-use std::io::{Read, Write};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
-use http_body_util::BodyExt;
-use hyper::StatusCode;
-use hyper::body::Incoming;
-use hyper::header::RANGE;
-use muster_common::digest::Hasher;
+use anyhow::Result;
+use muster_common::digest::Sha256;
 use muster_common::wire::{Artifact, Reason, Step, StepState, route};
 
 use super::Link;
@@ -19,14 +11,8 @@ use super::session::Session;
 use super::trouble::Trouble;
 use crate::agent::{Agent, announce, follow};
 use crate::backoff::{Backoff, EAGER, PATIENT};
-use crate::net::Request;
-
+use crate::net::{Partial, Request};
 use crate::system::{Root, fs, programs};
-
-/// Only a lack of progress ends a download; a slow link may take as long as it needs.
-const STALL_LIMIT: Duration = Duration::from_secs(20);
-/// Writing back as the download runs leaves little to wait for at its end.
-const FLUSH_EVERY: u64 = 32 << 20;
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub enum Download {
@@ -43,6 +29,7 @@ pub fn downloaded_file(root: &Root, artifact: &Artifact) -> Result<PathBuf> {
     Ok(root.at(programs::writable_folder(root)?).join(".muster-downloads").join(artifact.sha256.to_string()))
 }
 
+/// Runs while the host is being set up.
 pub async fn download(agent: &Agent, link: &Link) {
     follow(&agent.wanted, async |wanted| {
         announce(&agent.downloaded, Download::UnderWay);
@@ -50,7 +37,7 @@ pub async fn download(agent: &Agent, link: &Link) {
         agent.board.mark(&Step::DOWNLOAD, StepState::Running);
         let mut backoff = Backoff::default();
         let mut partial = None;
-        while let Err(trouble) = fetch(agent, link, artifact, &mut partial).await {
+        while let Err(trouble) = fetch_binary(agent, link, artifact, &mut partial).await {
             announce(&agent.downloaded, Download::Troubled(trouble.reason()));
             // Starting over costs the coordinator the whole file.
             let cap = if partial.is_some() { EAGER } else { PATIENT };
@@ -62,129 +49,55 @@ pub async fn download(agent: &Agent, link: &Link) {
     .await
 }
 
-/// Leaves in `kept` whatever the next try can build on.
-async fn fetch(
+async fn fetch_binary(
     agent: &Agent,
     link: &Link,
     artifact: Artifact,
     kept: &mut Option<Partial>,
 ) -> Result<(), Trouble> {
     let target = downloaded_file(&agent.root, &artifact)?;
-    if target.exists() {
-        return Ok(());
-    }
-    let path = target.with_extension("part");
-    let mut partial = match kept.take() {
-        Some(partial) => partial,
-        None => fs::unblocked(move || Partial::open(&path)).await?,
-    };
-    if partial.length < artifact.size {
-        let mut request = Request::get(format!("{}/{}", route::ARTIFACTS, artifact.sha256));
-        if partial.length > 0 {
-            request = request.header(RANGE, format!("bytes={}-", partial.length));
-        }
-        let mut session = Session::new(link);
-        let response = match session.begin(&request).await {
-            Ok(response) => response,
-            Err(trouble) => {
-                *kept = Some(partial);
-                return Err(trouble);
-            }
-        };
-        announce(&agent.downloaded, Download::UnderWay);
-        if response.status() != StatusCode::PARTIAL_CONTENT {
-            partial.restart()?;
-        }
-        if let Err(error) = partial.append(response.into_body(), artifact.size).await {
-            *kept = partial.is_whole().then_some(partial);
-            return Err(error.into());
-        }
-    }
-    Ok(fs::unblocked(move || partial.finish(artifact, &target)).await?)
+    let outdated = |path: &&PathBuf| path.file_stem() != target.file_stem();
+    fs::list(fs::parent(&target))?.iter().filter(outdated).try_for_each(|path| fs::remove(path))?;
+    fetch(link, artifact.sha256, &target, kept, &|| announce(&agent.downloaded, Download::UnderWay)).await
 }
 
-/// An unfinished download, hashed as far as it goes.
-struct Partial {
-    path: PathBuf,
-    file: File,
-    length: u64,
-    hasher: Hasher,
-}
-
-impl Partial {
-    fn open(path: &Path) -> Result<Self> {
-        fs::create_folders(fs::parent(path), 0o700)?;
-        fs::list(fs::parent(path))?
-            .iter()
-            .filter(|other| *other != path)
-            .try_for_each(|other| fs::remove(other))?;
-        let failed = || format!("cannot open {}", path.display());
-        let file = OpenOptions::new().read(true).append(true).create(true).mode(0o700).open(path);
-        let mut partial = Self {
-            path: path.into(),
-            file: file.with_context(failed)?,
-            length: 0,
-            hasher: Hasher::default(),
-        };
-        let mut buffer = vec![0; 64 << 10];
-        loop {
-            match partial.file.read(&mut buffer).with_context(failed)? {
-                0 => return Ok(partial),
-                count => partial.count(&buffer[..count]),
-            }
-        }
-    }
-
-    fn count(&mut self, bytes: &[u8]) {
-        self.hasher.update(bytes);
-        self.length += bytes.len() as u64;
-    }
-
-    /// False after a write that failed halfway.
-    fn is_whole(&self) -> bool {
-        self.file.metadata().is_ok_and(|metadata| metadata.len() == self.length)
-    }
-
-    fn restart(&mut self) -> Result<()> {
-        (self.length, self.hasher) = (0, Hasher::default());
-        self.file.set_len(0).with_context(|| format!("cannot empty {}", self.path.display()))
-    }
-
-    async fn append(&mut self, mut body: Incoming, size: u64) -> Result<()> {
-        let mut flushed = self.length;
-        while self.length < size {
-            let frame = tokio::time::timeout(STALL_LIMIT, body.frame()).await;
-            let frame =
-                frame.map_err(|_| anyhow!("the download stalled"))?.context("the download ended early")?;
-            let Ok(bytes) = frame.context("the download broke off")?.into_data() else { continue };
-            self.file.write_all(&bytes).with_context(|| format!("cannot write {}", self.path.display()))?;
-            self.count(&bytes);
-            if self.length - flushed >= FLUSH_EVERY {
-                flushed = self.length;
-                start_writing_back(&self.path);
-            }
+impl Link {
+    /// Resumes for as long as each try gets further.
+    pub async fn fetch(&self, sha256: Sha256, target: &Path) -> Result<(), Reason> {
+        let (mut kept, mut had) = (None::<Partial>, 0);
+        while let Err(trouble) = fetch(self, sha256, target, &mut kept, &|| {}).await {
+            let further = kept.as_ref().map(|partial| partial.length).filter(|length| *length > had);
+            had = further.ok_or_else(|| trouble.reason())?;
         }
         Ok(())
     }
-
-    fn finish(self, artifact: Artifact, target: &Path) -> Result<()> {
-        let found = self.hasher.finish();
-        if found != artifact.sha256 {
-            fs::remove(&self.path)?;
-        }
-        ensure!(found == artifact.sha256, "the download has the digest {found}, not {}", artifact.sha256);
-        let stored = self.file.sync_all();
-        // A file that is open for writing cannot be run.
-        drop(self.file);
-        stored
-            .and_then(|()| fs::rename(&self.path, target))
-            .with_context(|| format!("cannot write {}", target.display()))
-    }
 }
 
-/// Through a handle of its own, so that a write error is still reported to the final sync.
-fn start_writing_back(path: &Path) {
-    if let Ok(reader) = File::open(path) {
-        tokio::task::spawn_blocking(move || reader.sync_data());
+/// Leaves in `kept` whatever the next try can build on.
+async fn fetch(
+    link: &Link,
+    sha256: Sha256,
+    target: &Path,
+    kept: &mut Option<Partial>,
+    on_answer: &dyn Fn(),
+) -> Result<(), Trouble> {
+    if target.exists() {
+        return Ok(());
     }
+    let mut partial = match kept.take() {
+        Some(partial) => partial,
+        None => Partial::open(target).await?,
+    };
+    let request = partial.for_the_rest(Request::get(format!("{}/{sha256}", route::ARTIFACTS)));
+    let mut session = Session::new(link);
+    let transfer = async {
+        let response = session.begin(&request).await?;
+        on_answer();
+        Ok(partial.append(response).await?)
+    };
+    if let Err(trouble) = transfer.await {
+        *kept = partial.is_whole().then_some(partial);
+        return Err(trouble);
+    }
+    Ok(partial.finish(sha256).await?)
 }

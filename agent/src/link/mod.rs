@@ -7,11 +7,12 @@ mod report;
 mod session;
 mod trouble;
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 
 use anyhow::{Context, Result};
 pub use download::{Download, download, downloaded_file};
-use muster_common::wire::{Identity, route};
+use muster_common::endpoint::CoordinatorUrl;
+use muster_common::wire::{Identity, Instance, Mark, Proxy, ProxyServer, route};
 use rcgen::{CertificateParams, KeyPair};
 pub use receive::receive;
 pub use report::report;
@@ -19,22 +20,36 @@ use tokio::sync::watch;
 
 use crate::net::Request;
 use crate::state::{self, Config, Store};
-use crate::system::fs;
+use crate::system::{Root, fs, hardware};
 
 pub struct Link {
     config: Config,
+    root: Root,
     key: KeyPair,
+    /// The hardware that the key was made on.
+    home: Option<Mark>,
+    /// The assignment's, which may be newer than the one in user-data.
+    proxy: RefCell<Option<Proxy>>,
     identity: watch::Sender<Option<Identity>>,
-    /// The URL that worked last, which is tried first.
+    /// The route that worked last, which is tried first.
     preferred: Cell<usize>,
     /// Signals that the coordinator answers again, which ends other loops' pauses.
     restored: tokio::sync::Notify,
 }
 
 impl Link {
-    pub fn new(config: Config, store: &Store) -> Result<Self> {
+    pub fn new(config: Config, root: &Root, store: &Store) -> Result<Self> {
         let identity: Option<Identity> = store.load(state::IDENTITY)?;
         let path = store.path(state::KEY);
+        let (here, mut home) = (hardware::mark(root), store.load::<Option<Mark>>(state::HARDWARE)?.flatten());
+        // An image was made before its agent could enroll, and every clone has this key.
+        if identity.is_none() && here.zip(home).is_some_and(|(here, home)| here != home) {
+            fs::remove(&path)?;
+        }
+        if !path.exists() || home.is_none() {
+            home = here;
+            store.save(state::HARDWARE, &home)?;
+        }
         let key = match fs::read(&path)? {
             Some(pem) => KeyPair::from_pem(&String::from_utf8_lossy(&pem))
                 .ok()
@@ -49,7 +64,10 @@ impl Link {
         };
         Ok(Self {
             config,
+            root: root.clone(),
             key,
+            home,
+            proxy: RefCell::default(),
             identity: watch::Sender::new(identity),
             preferred: Cell::new(0),
             restored: Default::default(),
@@ -59,6 +77,30 @@ impl Link {
     /// Whether a new connection gets through. Dates do not count, since only the way there is in question.
     pub async fn answers(&self) -> bool {
         session::Session::ignoring_dates(self).send(&Request::get(route::TIME)).await.is_ok()
+    }
+
+    /// Each URL through each proxy, and then directly: a wrong proxy must not cut off its own correction.
+    fn routes(&self) -> Vec<(&CoordinatorUrl, Option<ProxyServer>)> {
+        let installed = self.config.proxy.as_ref().and_then(|url| url.expose().parse().ok());
+        let mut routes = Vec::new();
+        for url in &self.config.urls {
+            let assigned = self.proxy.borrow().as_ref().map(|proxy| proxy.server_for(&url.0, true));
+            for proxy in assigned.into_iter().chain([installed.clone(), None]) {
+                if !routes.contains(&(url, proxy.clone())) {
+                    routes.push((url, proxy));
+                }
+            }
+        }
+        routes
+    }
+
+    fn instance(&self) -> Instance {
+        let here = hardware::mark(&self.root);
+        Instance {
+            boot: hardware::boot(&self.root),
+            hardware: here.unwrap_or(Mark::of("")),
+            moved: here.zip(self.home).is_some_and(|(here, home)| here != home),
+        }
     }
 
     fn signing_request(&self) -> Result<String> {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use hyper::StatusCode;
 use muster_common::digest::Sha256;
 use muster_common::timestamp::Timestamp;
-use muster_common::wire::{Delivery, LONG_POLL, Reason, RefusalCode, Step, StepState, route};
+use muster_common::wire::{Delivery, LONG_POLL, Pending, Reason, RefusalCode, Step, StepState, route};
 use tokio::time::Instant;
 
 use super::Link;
@@ -26,6 +26,7 @@ pub async fn receive(agent: &Agent, link: &Link) {
     let mut receiver = Receiver { agent, link, session: Session::new(link), have: None, expired: false };
     let mut backoff = Backoff::default();
     while !agent.record().removed {
+        receiver.follow_proxy();
         match receiver.turn().await {
             Ok(()) => backoff.reset(),
             Err(trouble) => {
@@ -46,6 +47,16 @@ struct Receiver<'a> {
 }
 
 impl Receiver<'_> {
+    fn follow_proxy(&self) {
+        let inbox = self.agent.inbox.borrow();
+        if let Some(Pending::Ready(setup)) =
+            inbox.delivery.as_ref().map(|delivery| &delivery.assignment.setup)
+            && self.link.proxy.replace(setup.settings.proxy.clone()) != setup.settings.proxy
+        {
+            self.link.preferred.set(0);
+        }
+    }
+
     async fn turn(&mut self) -> Result<(), Trouble> {
         let Self { agent, link, .. } = *self;
         let Some(identity) = link.identity.borrow().clone() else {
@@ -118,10 +129,14 @@ impl Receiver<'_> {
                 self.expired = true;
                 return EAGER;
             }
-            Some(RefusalCode::NodeRemoved) => match agent.remember(|record| record.removed = true) {
-                Ok(()) => agent.inbox.send_modify(|_| {}),
-                Err(error) => reason = Trouble::Other(error).reason(),
-            },
+            Some(code @ (RefusalCode::NodeRemoved | RefusalCode::IdentityInUse)) => {
+                match agent.remember(|record| {
+                    (record.removed, record.cloned) = (true, code == RefusalCode::IdentityInUse)
+                }) {
+                    Ok(()) => agent.inbox.send_modify(|_| {}),
+                    Err(error) => reason = Trouble::Other(error).reason(),
+                }
+            }
             Some(RefusalCode::UnknownNode) => {
                 agent.inbox.send_if_modified(|inbox| !std::mem::replace(&mut inbox.disowned, true));
             }

@@ -1,16 +1,18 @@
 //! One loop's connection to the coordinator, opened when it is needed.
 
 use anyhow::Result;
+use hyper::StatusCode;
 use hyper::body::Incoming;
+use hyper::header::HeaderName;
 use muster_common::pin::{Dates, client_config};
 use muster_common::timestamp::Timestamp;
-use muster_common::wire::{AGENT_SERVER_NAME, Clock, Reason, route};
+use muster_common::wire::{AGENT_SERVER_NAME, Clock, INSTANCE_HEADER, Reason, route};
 use rustls::ClientConfig;
 use rustls::pki_types::PrivateKeyDer;
 
 use super::Link;
 use super::trouble::Trouble;
-use crate::net::{Connection, Request, Response, parse_certificates};
+use crate::net::{Connection, Request, Response, parse_certificates, reach};
 
 const BODY_LIMIT: std::time::Duration = std::time::Duration::from_secs(120);
 
@@ -37,8 +39,11 @@ impl<'a> Session<'a> {
 
     /// Gets the start of a successful answer, from whichever URL gives one.
     pub async fn begin(&mut self, request: &Request) -> Result<hyper::Response<Incoming>, Trouble> {
-        let response = self.exchange(request).await?;
-        if response.status().is_success() {
+        let request = request
+            .clone()
+            .header(HeaderName::from_static(INSTANCE_HEADER), self.link.instance().to_string());
+        let response = self.exchange(&request).await?;
+        if response.status().is_success() || response.status() == StatusCode::RANGE_NOT_SATISFIABLE {
             return Ok(response);
         }
         let refusal = Response::read(response, BODY_LIMIT).await?;
@@ -59,13 +64,15 @@ impl<'a> Session<'a> {
             self.open = Some((connection, presented));
             return Ok(response);
         }
-        let urls = &self.link.config.urls;
+        let routes = self.link.routes();
         let first = self.link.preferred.get();
         let mut troubles = Vec::new();
-        for index in (first..first + urls.len()).map(|turn| turn % urls.len()) {
+        for index in (first..first + routes.len()).map(|turn| turn % routes.len()) {
+            let (url, proxy) = &routes[index];
             let tls = self.tls(certificate.as_deref())?;
             let attempt = async {
-                let mut connection = Connection::open(&urls[index].0, AGENT_SERVER_NAME, tls).await?;
+                let stream = reach(&url.0, proxy.as_ref()).await?;
+                let mut connection = Connection::secure(stream, &url.0, AGENT_SERVER_NAME, tls).await?;
                 anyhow::Ok((connection.begin(request).await?, connection))
             };
             match attempt.await {
@@ -74,7 +81,7 @@ impl<'a> Session<'a> {
                     self.open = Some((connection, certificate));
                     return Ok(response);
                 }
-                Err(error) => troubles.push(Trouble::of_connecting(&urls[index], &error)),
+                Err(error) => troubles.push(Trouble::of_connecting(url, &error)),
             }
         }
         Err(most_telling(troubles))

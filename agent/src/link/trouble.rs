@@ -56,7 +56,7 @@ impl Trouble {
 
     pub fn pause(&self, backoff: &mut Backoff, cap: Duration) -> Duration {
         match self {
-            Self::Refused { retry_after: Some(hint), .. } => backoff.next(cap).max(*hint.min(&LONGEST_HINT)),
+            Self::Refused { retry_after: Some(hint), .. } => backoff.next(cap) + *hint.min(&LONGEST_HINT),
             _ => backoff.next(cap),
         }
     }
@@ -67,6 +67,7 @@ impl Trouble {
                 RefusalCode::TokenRefused => format!("the coordinator refused the token: {refusal}"),
                 RefusalCode::NotAdmittedYet => format!("not admitted yet: {refusal}"),
                 RefusalCode::NodeRemoved => format!("the coordinator has removed this node: {refusal}"),
+                RefusalCode::IdentityInUse => format!("this machine is a clone: {refusal}"),
                 RefusalCode::UnknownNode => {
                     format!("the coordinator does not know this node, which is left as it is: {refusal}")
                 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 use hickory_resolver::Resolver;
 use hickory_resolver::config::LookupIpStrategy;
-use muster_common::endpoint::Endpoint;
+use muster_common::endpoint::{Endpoint, has_no_route, no_reachable_address};
 use nix::sys::socket::{setsockopt, sockopt};
 use tokio::net::TcpStream;
 use tokio::task::JoinSet;
@@ -18,25 +18,27 @@ const STAGGER: Duration = Duration::from_millis(250);
 
 pub async fn dial(endpoint: &Endpoint) -> Result<TcpStream> {
     let mut attempts = JoinSet::new();
-    for (turn, ip) in (0..).zip(resolve(endpoint).await?) {
+    let addresses = resolve(endpoint).await?;
+    for (turn, &ip) in (0..).zip(&addresses) {
         let address = SocketAddr::new(ip, endpoint.port.unwrap_or(443));
         attempts.spawn(async move {
             if turn > 0 {
                 sleep(STAGGER * turn).await;
             }
-            (turn, timeout(CONNECT_LIMIT, TcpStream::connect(address)).await)
+            timeout(CONNECT_LIMIT, TcpStream::connect(address)).await
         });
     }
-    let mut failure = anyhow!("{} has no address", endpoint.host());
+    // An address of a family that this machine lacks says nothing about the others.
+    let mut failure = None;
     while let Some(attempt) = attempts.join_next().await {
         match attempt? {
-            (_, Ok(Ok(stream))) => return tune(&stream).map(|()| stream),
-            (0, Ok(Err(error))) => failure = error.into(),
-            (0, Err(_)) => failure = anyhow!("no answer within {} s", CONNECT_LIMIT.as_secs()),
-            _ => {}
+            Ok(Ok(stream)) => return tune(&stream).map(|()| stream),
+            Ok(Err(error)) if has_no_route(&error) => {}
+            Ok(Err(error)) => failure = failure.or(Some(error.into())),
+            Err(_) => failure = failure.or(Some(anyhow!("no answer within {} s", CONNECT_LIMIT.as_secs()))),
         }
     }
-    Err(failure)
+    Err(failure.unwrap_or_else(|| anyhow!(no_reachable_address(endpoint.host(), &addresses))))
 }
 
 /// A peer that vanished is noticed within 20 s, even during a long poll.

@@ -18,6 +18,8 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use rustls::{ClientConfig, ConfigBuilder, RootCertStore};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
 use tokio::task::AbortHandle;
 use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
@@ -95,6 +97,10 @@ impl Response {
     }
 }
 
+pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
+
 pub struct Connection {
     sender: http1::SendRequest<Full<Bytes>>,
     driver: AbortHandle,
@@ -104,9 +110,24 @@ pub struct Connection {
 impl Connection {
     /// Connects to `endpoint`, and asks TLS for `server_name`.
     pub async fn open(endpoint: &Endpoint, server_name: &str, tls: ClientConfig) -> Result<Self> {
-        let name = ServerName::try_from(server_name.to_owned())?;
-        let handshake = TlsConnector::from(Arc::new(tls)).connect(name, dial(endpoint).await?);
-        let stream = timeout(HANDSHAKE_LIMIT, handshake).await.context("the TLS handshake stalled")??;
+        Self::secure(dial(endpoint).await?, endpoint, server_name, tls).await
+    }
+
+    pub async fn secure(
+        stream: TcpStream,
+        endpoint: &Endpoint,
+        name: &str,
+        tls: ClientConfig,
+    ) -> Result<Self> {
+        let handshake =
+            TlsConnector::from(Arc::new(tls)).connect(ServerName::try_from(name.to_owned())?, stream);
+        Self::over(timeout(HANDSHAKE_LIMIT, handshake).await.context("the TLS handshake stalled")??, endpoint)
+            .await
+    }
+
+    pub async fn over(stream: impl Stream + 'static, endpoint: &Endpoint) -> Result<Self> {
+        // Boxed, so that the agent holds one copy of the HTTP client.
+        let stream: Box<dyn Stream> = Box::new(stream);
         let (sender, connection) =
             http1::Builder::new().max_buf_size(LARGEST_BUFFER).handshake(TokioIo::new(stream)).await?;
         Ok(Self { sender, driver: tokio::spawn(connection).abort_handle(), authority: endpoint.to_string() })

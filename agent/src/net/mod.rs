@@ -2,5 +2,11 @@
 
 mod dial;
 mod https;
+mod partial;
+mod proxy;
+mod web;
 
 pub use https::{Connection, Request, Response, parse_certificates, parse_key, trusting};
+pub use partial::Partial;
+pub use proxy::reach;
+pub use web::fetch;

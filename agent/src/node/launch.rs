@@ -11,7 +11,7 @@ use super::order::Way;
 use super::steps::{Stopped, at, fingerprint};
 use super::{Node, address};
 use crate::agent::{Agent, announce};
-use crate::distro::{Entry, Layout, Spec, preflight};
+use crate::distro::{Entry, Layout, Spec, preflight, proxy};
 use crate::halt::Halt;
 use crate::init::{AGENT_SERVICE, Kind, Service, Unit};
 use crate::kube::Subject;
@@ -109,6 +109,7 @@ async fn configure(
     let plan = Spec { assignment, settings, address: &basis.address, entry, node_password: &node_password }
         .plan()?;
     plan.write(&agent.root)?;
+    proxy::write(&agent.root, assignment, settings, basis.address.ip)?;
     let unit = Unit {
         kind: Kind::Distro,
         program: basis.binary.path.clone(),

@@ -160,7 +160,12 @@ impl Node<'_> {
     async fn leave(&mut self) -> Result<(), Stopped> {
         announce(&self.agent.wanted, None);
         self.set_aside().await?;
-        let reason = Reason::new("this node was removed; its distro is stopped and any state is set aside")
+        let why = if self.agent.record().cloned {
+            "this machine is a clone of a live node, and would be taken for it"
+        } else {
+            "this node was removed"
+        };
+        let reason = Reason::new(format!("{why}; its distro is stopped and any state is set aside"))
             .with_fix("run user-data again to enroll this machine as a new node");
         self.agent
             .board

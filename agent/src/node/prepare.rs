@@ -2,19 +2,21 @@
 
 use std::path::Path;
 
-use muster_common::distro::Distro;
+use muster_common::distro::{Distro, Role};
 use muster_common::wire::{Artifact, Assignment, Pending, Reason, Step, StepState};
 
 use super::steps::{Stopped, at, fingerprint};
 use super::surroundings::Enrolled;
 use super::{Node, address};
 use crate::agent::{Agent, announce};
-use crate::distro::{binary, preflight};
+use crate::distro::{binary, bundles, family, preflight};
 use crate::halt::Halt;
 use crate::host::{Job, Stage};
 use crate::link::{Download, downloaded_file};
 use crate::state::{Basis, Installed};
 use crate::system::{fs, programs};
+
+const IMAGES: Step = Step::named("images");
 
 impl Node<'_> {
     pub(super) async fn prepare(&mut self, assignment: &Assignment) -> Result<Basis, Stopped> {
@@ -37,6 +39,14 @@ impl Node<'_> {
         let job = Job { root, store, host, dry_run: false, waits: self.waits, surroundings };
         self.set_up_host(&job).await?;
 
+        let place = bundles::place(&job, assignment.distro, &setup.images);
+        let input = (&host.volumes, &setup.images);
+        if setup.images.is_empty() {
+            self.steps.run_unseen(IMAGES, &input, place).await?;
+        } else {
+            self.steps.run(IMAGES, "downloading archives of images", &input, place).await?;
+        }
+
         if assignment.distro == Distro::K0s && assignment.role.is_controller() {
             let add = async { Ok(binary::add_k0s_users(root).await?) };
             self.steps.run(Step::SYSTEM_USERS, "adding k0s's system users", &(), add).await?;
@@ -50,6 +60,17 @@ impl Node<'_> {
         self.steps.run(Step::INSTALL, "installing the binary", &binary, finish).await?;
 
         let address = address::find(agent, &setup.settings).map_err(at(Step::ADDRESS))?;
+        family::check(assignment, &setup.settings, address.ip).map_err(at(Step::ADDRESS))?;
+        if setup.disabled && !agent.record().joined() {
+            // A founder is stopped by the planner, which has to know of it.
+            if assignment.role == Role::Worker {
+                self.set_aside().await?;
+            }
+            let reason = Reason::new("it is prepared, and the spec keeps it out of the cluster").with_fix(
+                format!("to let it join, take out `nodes.{}.disabled` and apply the spec", assignment.name),
+            );
+            return Err(at(Step::WAITING)(Halt::until_told(reason)));
+        }
         let mounts = host.volumes.iter().map(|volume| volume.mount.clone()).collect();
         Ok(Basis { settings: setup.settings.clone(), binary, address, mounts })
     }

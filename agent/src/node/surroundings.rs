@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use muster_common::secret::Secret;
-use muster_common::wire::{Assignment, Order, Pending, Remote};
+use muster_common::wire::{Assignment, Order, Pending, Remote, Setup};
 
 use crate::agent::Agent;
+use crate::distro::proxy;
 use crate::halt::Halt;
 use crate::host::{Change, Later, Surroundings};
 use crate::link::Link;
+use crate::system::network::Network;
 
 pub struct Enrolled<'a> {
     pub agent: &'a Agent,
@@ -18,16 +20,9 @@ pub struct Enrolled<'a> {
     pub assignment: &'a Assignment,
 }
 
-impl Surroundings for Enrolled<'_> {
-    fn download<'a>(&'a self, _: &'a Remote, _: &'a Path) -> Later<'a, Result<(), Halt>> {
-        Box::pin(async { Err(Halt::failed("this agent cannot fetch a URL", "use a file as `source`")) })
-    }
-
-    fn reaches_coordinator(&self) -> Later<'_, Option<bool>> {
-        Box::pin(async { Some(self.link.answers().await) })
-    }
-
-    fn overtaken<'a>(&'a self, script: &'a Secret) -> Later<'a, ()> {
+impl Enrolled<'_> {
+    /// Ends when there is word that must not wait for the work at hand, or that no longer wants it.
+    async fn urgent_word(&self, still_wanted: &dyn Fn(&Setup) -> bool) {
         let overtakes = |new: &Assignment| {
             let record = self.agent.record();
             let urgent = match new.order {
@@ -36,15 +31,36 @@ impl Surroundings for Enrolled<'_> {
                 Order::Serve { .. } => record.life.is_some(),
                 _ => false,
             };
-            let assigned = matches!(&new.setup, Pending::Ready(setup) if setup.host.has_script(script));
+            let assigned = matches!(&new.setup, Pending::Ready(setup) if still_wanted(setup));
             record.removed || !assigned || (urgent && new.order != self.assignment.order && !record.joined())
         };
+        let mut inbox = self.agent.inbox.subscribe();
+        let _ = inbox
+            .wait_for(|inbox| inbox.delivery.as_ref().is_some_and(|new| overtakes(&new.assignment)))
+            .await;
+    }
+}
+
+impl Surroundings for Enrolled<'_> {
+    fn download<'a>(&'a self, remote: &'a Remote, to: &'a Path) -> Later<'a, Result<(), Halt>> {
+        let still_wanted = |setup: &Setup| setup.remotes().any(|wanted| wanted.sha256 == remote.sha256);
         Box::pin(async move {
-            let mut inbox = self.agent.inbox.subscribe();
-            let _ = inbox
-                .wait_for(|inbox| inbox.delivery.as_ref().is_some_and(|new| overtakes(&new.assignment)))
-                .await;
+            tokio::select! {
+                biased;
+                () = self.urgent_word(&still_wanted) => Err(Halt::Superseded),
+                fetched = self.link.fetch(remote.sha256, to) => {
+                    fetched.map_err(|reason| Halt::Failed { reason, log: Vec::new() })
+                }
+            }
         })
+    }
+
+    fn reaches_coordinator(&self) -> Later<'_, Option<bool>> {
+        Box::pin(async { Some(self.link.answers().await) })
+    }
+
+    fn overtaken<'a>(&'a self, script: &'a Secret) -> Later<'a, ()> {
+        Box::pin(async { self.urgent_word(&|setup| setup.host.has_script(script)).await })
     }
 
     /// Once the distro has state here, the machine may be carrying a quorum or pods.
@@ -53,7 +69,12 @@ impl Surroundings for Enrolled<'_> {
     }
 
     fn proxy_environment(&self) -> BTreeMap<String, String> {
-        BTreeMap::new()
+        let Pending::Ready(Setup { settings, .. }) = &self.assignment.setup else { return BTreeMap::new() };
+        let own = Network::read(&self.agent.root)
+            .ok()
+            .and_then(|network| Some(network.choose(&settings.node_ip).ok()?.ip));
+        let proxy = settings.proxy.as_ref().filter(|proxy| !proxy.images_only);
+        proxy.map(|proxy| proxy::environment(proxy, self.assignment, own)).unwrap_or_default()
     }
 
     fn changed(&self, change: Change) {

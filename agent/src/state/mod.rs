@@ -9,6 +9,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use muster_common::digest::Sha256;
 use muster_common::endpoint::CoordinatorUrl;
+use muster_common::secret::Secret;
 pub use record::{Basis, Installed, Launch, Life, Record};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -22,6 +23,7 @@ const FORMAT: u32 = 1;
 pub const CONFIG: &str = "config.json";
 pub const TOKEN: &str = "token";
 pub const KEY: &str = "node.key";
+pub const HARDWARE: &str = "hardware.json";
 pub const IDENTITY: &str = "identity.json";
 pub const ASSIGNMENT: &str = "assignment.json";
 pub const RECORD: &str = "record.json";
@@ -34,6 +36,9 @@ pub const FORMATTING: &str = "formatting.json";
 pub struct Config {
     pub urls: Vec<CoordinatorUrl>,
     pub ca_sha256: Sha256,
+    /// The URL of the proxy that user-data named.
+    #[serde(default)]
+    pub proxy: Option<Secret>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -99,6 +104,13 @@ impl Store {
         if let Ok(bytes) = serde_json::to_vec(&Document { format: FORMAT, content }) {
             let _ = fs::publish(&self.path(name), &bytes);
         }
+    }
+
+    /// Leaves what stays true of the machine when it enrolls as a new node.
+    pub fn forget_node(&self) -> Result<()> {
+        let record: Record = self.load(RECORD)?.unwrap_or_default();
+        [IDENTITY, KEY, HARDWARE, ASSIGNMENT, TIMINGS].into_iter().try_for_each(|name| self.remove(name))?;
+        self.save(RECORD, &record.for_new_node())
     }
 
     pub fn remove(&self, name: &str) -> Result<()> {

@@ -25,6 +25,8 @@ pub struct Record {
     pub stood_down: Option<GrantId>,
     /// The coordinator has removed this node. The removal is complete once `life` is gone.
     pub removed: bool,
+    /// It was stopped for being a copy of a live node, whose place in the cluster is not its own.
+    pub cloned: bool,
     /// k3s ties a node's name to this for as long as its Node exists.
     pub node_password: Option<Secret>,
 }

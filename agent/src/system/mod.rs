@@ -3,6 +3,7 @@
 pub(crate) mod accounts;
 pub(crate) mod facts;
 pub(crate) mod fs;
+pub(crate) mod hardware;
 pub(crate) mod mounts;
 pub(crate) mod network;
 pub(crate) mod processes;

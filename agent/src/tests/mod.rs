@@ -1,5 +1,6 @@
 //! The whole agent, on a machine in a temporary folder and against a server on loopback.
 
+mod clones;
 mod installing;
 mod joining;
 mod link;
@@ -58,7 +59,7 @@ impl Scene {
         let program = self.machine.root.at("/tmp/agent");
         install::install(
             &self.machine.root,
-            install::Request { urls, ca_sha256, token: self.token.clone(), program },
+            install::Request { urls, ca_sha256, token: self.token.clone(), proxy: None, program },
         )
         .await
     }

@@ -1,26 +1,78 @@
-//! `images`.
+//! `images`: archives for sites with no registry in reach.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::problem::{Path, Problems};
-use super::sources::SourceMap;
-use super::types::Layer;
+use super::sources::{check_url, is_url};
+use super::types::{Layer, Spec};
+use crate::digest::Sha256;
 use crate::distro::{Arch, Distro, Role};
-use crate::wire::{Bundle, Reason};
+use crate::secret::Secret;
+use crate::wire::{Reason, Remote};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ImageEntry {
-    /// A file relative to the spec, or a URL with `sha256`.
+    /// A tar archive of images: a file relative to the spec, or a URL with `sha256`. Only k3s takes a
+    /// compressed one.
     pub source: String,
+    /// The archive's digest.
+    pub sha256: Option<Sha256>,
+    /// Gives it only to nodes of this architecture.
+    pub arch: Option<Arch>,
 }
 
-pub(super) fn check(path: &Path, images: &[ImageEntry], _: Distro, problems: &Problems<'_>) {
-    if !images.is_empty() {
-        problems.unsupported(path, "this field");
+impl ImageEntry {
+    fn remote(&self) -> Option<Remote> {
+        Some(Remote { sha256: self.sha256?, url: is_url(&self.source).then(|| Secret::new(&self.source)) })
     }
 }
 
-pub(super) fn resolve(_: &[Layer<'_>], _: &SourceMap, _: Role, _: Arch) -> Result<Vec<Bundle>, Reason> {
-    Ok(Vec::new())
+pub(super) fn check(path: &Path, images: &[ImageEntry], distro: Distro, problems: &Problems<'_>) {
+    for (index, image) in images.iter().enumerate() {
+        let path = path.index(index).key("source");
+        let name = image.source.split('?').next().unwrap_or_default().to_ascii_lowercase();
+        let compressed = [".gz", ".tgz", ".zst", ".bz2", ".lz4", ".xz"].iter().any(|end| name.ends_with(end));
+        match is_url(&image.source).then(|| check_url(&image.source)) {
+            Some(Err(cause)) => problems.error(&path, cause),
+            Some(Ok(())) if image.sha256.is_none() => {
+                problems.error(&path, "a URL needs `sha256` beside it, so that nothing unverified is run")
+            }
+            _ if compressed && distro == Distro::K0s => {
+                problems.error(&path, "k0s imports only plain tar archives; decompress this one")
+            }
+            _ => {}
+        }
+    }
+}
+
+pub(super) fn resolve(layers: &[Layer<'_>], role: Role, arch: Arch) -> Result<Vec<Remote>, Reason> {
+    let entries = layers.iter().flat_map(|layer| layer.images);
+    (entries.filter(|image| role.runs_pods() && image.arch.is_none_or(|only| only == arch)))
+        .map(|image| image.remote().ok_or_else(|| Reason::new("an archive was not sent with the spec")))
+        .collect()
+}
+
+impl Spec {
+    /// The archives that lie beside the spec. They are too large to be sent inside it.
+    pub fn local_images(&mut self) -> impl Iterator<Item = &mut ImageEntry> {
+        let pools = self.pools.values_mut().map(|pool| &mut pool.images);
+        let nodes = self.nodes.values_mut().map(|node| &mut node.images);
+        [&mut self.images]
+            .into_iter()
+            .chain(pools)
+            .chain(nodes)
+            .flatten()
+            .filter(|image| !is_url(&image.source))
+    }
+
+    /// Every file that some node fetches by its digest.
+    pub fn remotes(&self) -> Vec<Remote> {
+        let mut remotes = Vec::new();
+        for (_, layer) in self.layers() {
+            remotes.extend(layer.host.files.iter().filter_map(|file| file.remote()));
+            remotes.extend(layer.images.iter().filter_map(ImageEntry::remote));
+        }
+        remotes
+    }
 }

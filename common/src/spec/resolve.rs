@@ -8,7 +8,7 @@ use super::host::HostScope;
 use super::sources::SourceMap;
 use super::template::{Template, Values, fact};
 use super::types::{Layer, NodeIpChoice, Pool, Spec, Vars};
-use super::{addons, images, native, registries, values};
+use super::{addons, images, native, proxy, registries, values};
 use crate::distro::Version;
 use crate::ids::{NodeId, NodeName, PoolName};
 use crate::wire::{Facts, NodeIp, Reason, Settings, Setup};
@@ -153,6 +153,7 @@ impl<'a> Scope<'a> {
             flags,
             registries: registries::resolve(spec, &self.blueprint.sources, role)?,
             external_cloud_provider: spec.cloud_provider.is_some(),
+            proxy: proxy::resolve(spec, &self.layers),
         };
         Ok((settings, reserved))
     }
@@ -172,12 +173,13 @@ impl<'a> Scope<'a> {
         let value_of = |name: &str| self.value_of(name);
         let mut host =
             HostScope { sections, sources, vars: &self.vars, values: Values(&value_of) }.resolve()?;
-        host.proxy = self.layers.iter().rev().find_map(|layer| layer.proxy).cloned();
+        host.proxy = settings.proxy.clone();
         Ok(Setup {
             host,
             settings,
             addons: addons::resolve(spec, sources, self.pool.role)?,
-            images: images::resolve(&self.layers, sources, self.pool.role, self.node.facts.arch)?,
+            images: images::resolve(&self.layers, self.pool.role, self.node.facts.arch)?,
+            disabled: spec.disables(self.node.name),
         })
     }
 }

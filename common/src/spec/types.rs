@@ -164,6 +164,10 @@ impl Spec {
         controllers.fold(0, |seats, pool| seats.saturating_add(pool.seats().unwrap_or(0)))
     }
 
+    pub fn disables(&self, node: &NodeName) -> bool {
+        self.nodes.get(node).is_some_and(|entry| entry.disabled)
+    }
+
     /// Every layer with its place in the file.
     pub(super) fn layers(&self) -> impl Iterator<Item = (Path, Layer<'_>)> {
         let pools = self.pools.iter().map(|(name, pool)| (Path::of("pools").key(name), pool.layer()));

@@ -7,7 +7,7 @@ use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Addons, Bundle, Host, Registry};
+use super::{Addons, Host, Proxy, Registry, Remote};
 use crate::digest::Sha256;
 use crate::distro::{Distro, Role, Version};
 use crate::endpoint::Endpoint;
@@ -94,7 +94,17 @@ pub struct Setup {
     pub addons: Addons,
     /// Archives for the distro's image folder.
     #[serde(default)]
-    pub images: Vec<Bundle>,
+    pub images: Vec<Remote>,
+    /// The node prepares, but does not say so and never starts.
+    #[serde(default)]
+    pub disabled: bool,
+}
+
+impl Setup {
+    /// The files that the node fetches by their digest.
+    pub fn remotes(&self) -> impl Iterator<Item = &Remote> {
+        self.host.files.iter().filter_map(|file| file.remote.as_ref()).chain(&self.images)
+    }
 }
 
 /// All that the distro's own configuration is made from, but for credentials and the order.
@@ -122,6 +132,8 @@ pub struct Settings {
     pub registries: BTreeMap<String, Registry>,
     /// A cloud controller, and not the distro, initializes the Node.
     pub external_cloud_provider: bool,
+    /// With the cluster's own names and ranges among the exclusions.
+    pub proxy: Option<Proxy>,
 }
 
 /// How a node finds the address that the cluster knows it by.

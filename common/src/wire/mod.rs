@@ -8,6 +8,7 @@ mod assignment;
 mod download;
 mod enroll;
 mod host;
+mod instance;
 mod proxy;
 mod registries;
 mod report;
@@ -19,6 +20,7 @@ pub use assignment::*;
 pub use download::*;
 pub use enroll::*;
 pub use host::*;
+pub use instance::*;
 pub use proxy::*;
 pub use registries::*;
 pub use report::*;
@@ -48,7 +50,7 @@ pub mod route {
     pub const ASSIGNMENT: &str = "/agent/v1/assignment";
     /// `POST` [`super::Report`]: 204 once it is stored.
     pub const REPORT: &str = "/agent/v1/report";
-    /// `GET <this>/<sha256>`, with `Range` to resume: the binary that the assignment names.
+    /// `GET <this>/<sha256>`, with `Range` to resume: a binary or file that the assignment names.
     pub const ARTIFACTS: &str = "/agent/v1/artifacts";
 }
 
@@ -87,6 +89,8 @@ pub enum RefusalCode {
     NodeRemoved,
     /// The coordinator does not know this key, as after `muster delete`. The node changes nothing.
     UnknownNode,
+    /// Another live machine has this key: the node stops as if it were removed.
+    IdentityInUse,
     Unauthorized,
     BadRequest,
     InvalidSpec,

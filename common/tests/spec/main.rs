@@ -2,6 +2,7 @@
 
 mod host_files;
 mod network;
+mod proxy;
 mod reading;
 mod support;
 mod system;

@@ -73,5 +73,5 @@ async fn artifact(
     Path(digest): Path<Sha256>,
     request: Request,
 ) -> Result<Response> {
-    send_file(&coordinator.assigned_binary(&node, digest).await?, request).await
+    send_file(&coordinator.assigned_file(&node, digest).await?, request).await
 }

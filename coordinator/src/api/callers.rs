@@ -6,7 +6,7 @@ use axum::http::request::Parts;
 use axum::middleware::Next;
 use axum::response::Response;
 use muster_common::digest::Sha256;
-use muster_common::wire::RefusalCode;
+use muster_common::wire::{INSTANCE_HEADER, RefusalCode};
 
 use super::{Peer, Shared};
 use crate::error::{Error, Result};
@@ -54,7 +54,12 @@ impl FromRequestParts<Shared> for Member {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, coordinator: &Shared) -> Result<Self> {
-        coordinator.recognize_current(claim(parts)?).await.map(Self)
+        let node = coordinator.recognize_current(claim(parts)?).await?;
+        let instance = parts.headers.get(INSTANCE_HEADER).and_then(|value| value.to_str().ok()?.parse().ok());
+        if let Some((instance, peer)) = instance.zip(parts.extensions.get::<Peer>()) {
+            coordinator.refuse_twin(&node, instance, peer.address).await?;
+        }
+        Ok(Self(node))
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod agents;
 mod callers;
+mod files;
 mod operators;
 mod public;
 
@@ -91,7 +92,9 @@ impl IntoResponse for Error {
             RefusalCode::Unauthorized | RefusalCode::UnknownNode | RefusalCode::CertificateExpired => {
                 StatusCode::UNAUTHORIZED
             }
-            RefusalCode::TokenRefused | RefusalCode::NodeRemoved => StatusCode::FORBIDDEN,
+            RefusalCode::TokenRefused | RefusalCode::NodeRemoved | RefusalCode::IdentityInUse => {
+                StatusCode::FORBIDDEN
+            }
             RefusalCode::BadRequest => StatusCode::BAD_REQUEST,
             RefusalCode::InvalidSpec => StatusCode::UNPROCESSABLE_ENTITY,
             RefusalCode::NotFound => StatusCode::NOT_FOUND,

@@ -18,8 +18,8 @@ use utoipa::{IntoParams, OpenApi, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::Shared;
 use super::callers::{Operator, require_operator};
+use super::{Shared, files};
 use crate::error::{Error, Result};
 use crate::fleet::{
     Applied, ApplyRequest, ClusterStatus, NewToken, NodeStatus, TokenRequest, TokenStatus, UserDataReply,
@@ -56,6 +56,7 @@ fn declared() -> OpenApiRouter<Shared> {
         .routes(routes!(approve_node))
         .routes(routes!(list_events))
         .routes(routes!(add_artifact))
+        .routes(routes!(files::has_file, files::add_file))
 }
 
 pub fn openapi() -> utoipa::openapi::OpenApi {

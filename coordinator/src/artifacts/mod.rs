@@ -1,7 +1,9 @@
-//! The binaries that nodes download: where they come from, and where they are kept.
+//! The binaries and files that nodes download: where they come from, and where they are kept.
 
+mod http;
 mod shelf;
 mod upstream;
 
+pub use http::{FetchError, download_file, shown};
 pub use shelf::{Incoming, Shelf};
-pub use upstream::{FetchError, Upstream};
+pub use upstream::Upstream;

@@ -12,7 +12,7 @@ use tokio::io::{AsyncWriteExt, BufWriter};
 
 use crate::files;
 
-const LARGEST: u64 = 2 << 30;
+const LARGEST: u64 = 32 << 30;
 const PARTIAL: &str = "partial-";
 /// As much of an ELF header as names the machine.
 const HEAD: usize = 20;
@@ -41,6 +41,10 @@ impl Shelf {
 
     pub fn path(&self, digest: Sha256) -> PathBuf {
         self.dir.join(digest.to_string())
+    }
+
+    pub fn has(&self, digest: Sha256) -> bool {
+        self.path(digest).is_file()
     }
 
     pub fn holds(&self, artifact: Artifact) -> bool {

@@ -1,13 +1,12 @@
 //! The distros' release sites, or a mirror of them.
 
-use std::time::Duration;
-
 use anyhow::{Context, anyhow};
 use muster_common::digest::Sha256;
 use muster_common::distro::{Arch, Distro, Version};
 use muster_common::spec::Channel;
-use reqwest::{Client, Response, Url, header, redirect};
+use reqwest::{Response, Url, header, redirect};
 
+use super::http::{FetchError, download, get, shown};
 use super::{Incoming, Shelf};
 
 const LARGEST_TEXT: usize = 64 << 10;
@@ -16,19 +15,6 @@ const LARGEST_TEXT: usize = 64 << 10;
 pub struct Upstream {
     /// Holds `<distro>/<version>/<asset>` and `<distro>/channels/<channel>`.
     pub mirror: Option<Url>,
-}
-
-#[derive(Debug)]
-pub struct FetchError {
-    pub cause: anyhow::Error,
-    /// How long a throttling server asked to be left alone.
-    pub retry_after: Option<Duration>,
-}
-
-impl From<anyhow::Error> for FetchError {
-    fn from(cause: anyhow::Error) -> Self {
-        Self { cause, retry_after: None }
-    }
 }
 
 /// The names of a release's binary and of the checksum file that lists it.
@@ -79,6 +65,7 @@ impl Upstream {
                 None if attempt.previous().len() < 10 => attempt.follow(),
                 _ => attempt.stop(),
             }),
+            0,
         );
         let response = response.await?;
         let named = match response.headers().get(header::LOCATION).and_then(|value| value.to_str().ok()) {
@@ -98,11 +85,10 @@ impl Upstream {
     ) -> Result<Incoming, FetchError> {
         let (binary, checksums) = assets(version, arch);
         let listing =
-            text(get(&self.asset_url(version, &checksums), redirect::Policy::default()).await?).await?;
+            text(get(&self.asset_url(version, &checksums), redirect::Policy::default(), 0).await?).await?;
         let expected =
             checksum_of(&binary, &listing).with_context(|| format!("{checksums} does not list {binary}"))?;
-        let response = get(&self.asset_url(version, &binary), redirect::Policy::default()).await?;
-        let incoming = shelf.receive(response.bytes_stream()).await?;
+        let incoming = download(&self.asset_url(version, &binary), shelf).await?;
         match incoming.artifact.sha256 {
             found if found == expected => Ok(incoming),
             found => Err(anyhow!("{binary} has the digest {found}, but {checksums} says {expected}").into()),
@@ -113,34 +99,6 @@ impl Upstream {
 fn version_in(path_or_line: &str) -> Option<Version> {
     let last = path_or_line.trim_start_matches('\u{feff}').rsplit('/').next()?;
     last.replace("%2B", "+").replace("%2b", "+").parse().ok()
-}
-
-/// Without the password that a mirror's URL may hold.
-fn shown(url: &str) -> String {
-    let Ok(mut url) = Url::parse(url) else { return "the mirror".to_owned() };
-    let _ = (url.set_username(""), url.set_password(None));
-    url.into()
-}
-
-async fn get(url: &str, redirects: redirect::Policy) -> Result<Response, FetchError> {
-    // Time runs out on lack of progress, never on a slow link's total.
-    let client =
-        Client::builder().connect_timeout(Duration::from_secs(10)).read_timeout(Duration::from_secs(30));
-    let client = client.user_agent(concat!("muster/", env!("CARGO_PKG_VERSION"))).redirect(redirects);
-    let response = client.build().context("cannot set up HTTPS")?.get(url).send().await;
-    let response = response.map_err(|error| {
-        anyhow!("cannot get {}: {}", shown(url), anyhow!(error.without_url()).root_cause())
-    })?;
-    let status = response.status();
-    if status.is_success() || status.is_redirection() {
-        return Ok(response);
-    }
-    let seconds =
-        response.headers().get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
-    Err(FetchError {
-        cause: anyhow!("{} answered {status}", shown(url)),
-        retry_after: seconds.map(Duration::from_secs),
-    })
 }
 
 async fn text(mut response: Response) -> anyhow::Result<String> {

@@ -37,8 +37,11 @@ pub fn summary(applied: &Applied) -> String {
 
 impl Apply {
     pub async fn run(self) -> Result<()> {
-        let request = SpecFile::read(&self.file)?.into_request()?;
+        let (request, archives) = SpecFile::read(&self.file)?.into_request()?;
         let client = Client::connect()?;
+        for archive in archives {
+            archive.upload(&client).await?;
+        }
         let applied: Applied = client.post(&["clusters"], &request).await?;
         output::line(summary(&applied))?;
         let cluster = applied.cluster.as_str();

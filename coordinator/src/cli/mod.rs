@@ -1,5 +1,6 @@
 //! The `muster` command. Results go to stdout, and progress and warnings to stderr.
 
+mod archives;
 mod client;
 mod clusters;
 mod credentials;

@@ -39,8 +39,11 @@ impl Serve {
         let (mut terminate, mut interrupt) =
             (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
         let server = Server::prepare(self.options).await?;
+        for archive in request.iter().flat_map(|(_, archives)| archives) {
+            archive.hand_to(&server.coordinator).await?;
+        }
         let next = match request {
-            Some(request) => match apply(&server, &request).await {
+            Some((request, _)) => match apply(&server, &request).await {
                 // An outdated file must not take the coordinator away from running clusters.
                 Err(Error::Refused(refusal)) if refusal.code == RefusalCode::Conflict => {
                     format!("The spec was not applied: {refusal}\n")

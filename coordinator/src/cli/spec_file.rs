@@ -1,11 +1,13 @@
 //! Reads a spec and the files that it names.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use muster_common::secret::Content;
-use muster_common::spec::{self, Reading, Severity, SpecText};
+use muster_common::spec::{self, Reading, Severity, Spec, SpecText};
 
+use super::archives::Archive;
 use super::output;
 use crate::fleet::{ApplyRequest, refusal_of};
 
@@ -13,27 +15,40 @@ pub struct SpecFile {
     name: String,
     reading: Reading,
     request: ApplyRequest,
+    archives: Vec<Archive>,
 }
 
 impl SpecFile {
     pub fn read(path: &Path) -> Result<Self> {
         let text = SpecText::read(path)?;
-        let (reading, sources) = spec::read(&text.bytes, &mut |name| text.source(name));
-        let SpecText { name, bytes, .. } = text;
+        let (mut reading, sources) = spec::read(&text.bytes, &mut |name| text.source(name));
+        let SpecText { name, bytes, folder } = text;
+        let (mut archives, mut digests) = (Vec::new(), BTreeMap::new());
+        for entry in reading.spec.iter_mut().flat_map(Spec::local_images) {
+            let archive = Archive::find(&folder, entry)?;
+            digests.insert(entry.source.clone(), archive.sha256);
+            archives.push(archive);
+        }
         Ok(Self {
-            request: ApplyRequest { spec: Content(bytes), file_name: Some(name.clone()), sources },
+            request: ApplyRequest {
+                spec: Content(bytes),
+                file_name: Some(name.clone()),
+                sources,
+                archives: digests,
+            },
+            archives,
             name,
             reading,
         })
     }
 
     /// Refuses what the coordinator would refuse, and prints warnings.
-    pub fn into_request(self) -> Result<ApplyRequest> {
+    pub fn into_request(self) -> Result<(ApplyRequest, Vec<Archive>)> {
         if let Some(refusal) = refusal_of(&self.reading, &self.name) {
             bail!(refusal);
         }
         self.print_problems();
-        Ok(self.request)
+        Ok((self.request, self.archives))
     }
 
     fn print_problems(&self) {

@@ -1,8 +1,10 @@
 //! Creating, changing and deleting clusters, and handing out their kubeconfigs.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use muster_common::digest::Sha256;
 use muster_common::distro::{Arch, Version};
 use muster_common::endpoint::Endpoint;
 use muster_common::ids::ClusterName;
@@ -33,6 +35,10 @@ pub struct ApplyRequest {
     #[serde(default)]
     #[schema(value_type = Object)]
     pub sources: SourceMap,
+    /// For each local file of `images`, the digest that it was uploaded under.
+    #[serde(default)]
+    #[schema(value_type = BTreeMap<String, String>)]
+    pub archives: BTreeMap<String, Sha256>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -75,9 +81,11 @@ impl Coordinator {
         };
         let (reading, sources) = spec::read(&request.spec.0, &mut sent);
         let refusal = refusal_of(&reading, request.file_name.as_deref().unwrap_or("spec"));
-        let (Some(spec), None) = (reading.spec, &refusal) else {
+        let (Some(mut spec), None) = (reading.spec, &refusal) else {
             return Err(Error::refused(RefusalCode::InvalidSpec, refusal.unwrap_or_default()));
         };
+        self.pin_images(&mut spec, &request.archives)?;
+        let remotes = spec.remotes();
         let existing = self.store().read().await?.cluster_named(spec.name.as_str()).await?;
         let (cluster, version) = (spec.name.clone(), self.version_for(&spec, existing.as_ref()).await?);
         let blueprint = Blueprint { spec, version: version.clone(), sources };
@@ -95,6 +103,7 @@ impl Coordinator {
         edit.commit().await?;
         // Most nodes are like the coordinator, and the download can run while they boot.
         self.binary(&version, Arch::of_this_build().unwrap_or(Arch::Amd64)).await?;
+        self.missing_file(&remotes);
         Ok(Applied { cluster, version, outcome, warnings: reading.problems })
     }
 

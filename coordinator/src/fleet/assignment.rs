@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use muster_common::digest::Sha256;
-
+use muster_common::spec::Resolved;
 use muster_common::wire::{Assignment, Delivery, Generation, LONG_POLL, Pending};
 
 use super::Coordinator;
@@ -68,9 +68,12 @@ impl Coordinator {
             distro: blueprint.spec.distro,
             version: blueprint.version.clone(),
             binary: self.binary(&blueprint.version, node.facts.arch).await?,
-            setup: blueprint
-                .resolve(node.view())
-                .map_or_else(Pending::Awaited, |resolved| Pending::Ready(resolved.setup)),
+            setup: match blueprint.resolve(node.view()) {
+                Ok(Resolved { setup, .. }) => {
+                    self.missing_file(setup.remotes()).map_or(Pending::Ready(setup), Pending::Awaited)
+                }
+                Err(reason) => Pending::Awaited(reason),
+            },
             credentials: cluster.definition.secrets.for_role(role)?,
             order: control.order_for(&node.id),
             tasks: tasks.into_iter().map(|stored| stored.task).collect(),
@@ -85,14 +88,17 @@ impl Coordinator {
         })
     }
 
-    /// Where the binary with this digest is, if it is the one that the node is to run.
-    pub async fn assigned_binary(self: &Arc<Self>, node: &Node, digest: Sha256) -> Result<PathBuf> {
+    /// Where the file with this digest is, if the node's assignment names it.
+    pub async fn assigned_file(self: &Arc<Self>, node: &Node, digest: Sha256) -> Result<PathBuf> {
         let cluster = self.cluster_of(node).await?;
-        match self.binary(&cluster.blueprint().version, node.facts.arch).await? {
-            Pending::Ready(artifact) if artifact.sha256 == digest => {
-                Ok(self.equipment.artifacts.path(digest))
-            }
-            _ => Err(Error::not_found("the node's assignment names no such binary")),
+        let binary = self.binary(&cluster.blueprint().version, node.facts.arch).await?;
+        let in_setup = || {
+            let resolved = cluster.blueprint().resolve(node.view());
+            resolved.is_ok_and(|resolved| resolved.setup.remotes().any(|remote| remote.sha256 == digest))
+        };
+        if matches!(binary, Pending::Ready(artifact) if artifact.sha256 == digest) || in_setup() {
+            return Ok(self.equipment.artifacts.path(digest));
         }
+        Err(Error::not_found("the node's assignment names no such file"))
     }
 }

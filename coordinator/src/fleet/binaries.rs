@@ -1,25 +1,16 @@
 //! Gets each distro binary once for the whole fleet, from upstream or from an operator.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::sync::Arc;
 
 use anyhow::anyhow;
 use muster_common::distro::{Arch, Version};
 use muster_common::wire::{Artifact, Pending, Reason};
 
-use super::{Coordinator, log_failure};
+use super::Coordinator;
+use super::downloads::Wanted;
 use crate::artifacts::{FetchError, Incoming};
 use crate::error::{Error, Result};
 use crate::store::{Event, EventKind};
-
-const FIRST_PAUSE: Duration = Duration::from_secs(1);
-const LONGEST_PAUSE: Duration = Duration::from_secs(60);
-const LONGEST_THROTTLING: Duration = Duration::from_secs(3600);
-
-/// Downloads under way, each with why its last try failed.
-#[derive(Default)]
-pub(super) struct Downloads(Mutex<HashMap<(Version, Arch), Option<String>>>);
 
 impl Coordinator {
     /// The binary if it is here, else why not. Asking starts its download.
@@ -27,11 +18,7 @@ impl Coordinator {
         if let Some(artifact) = self.shelved(version, arch).await? {
             return Ok(Pending::Ready(artifact));
         }
-        let mut downloads = self.downloads.0.lock().expect("no holder panics");
-        let failure = downloads.entry((version.clone(), arch)).or_insert_with(|| {
-            tokio::spawn(self.clone().keep_downloading(version.clone(), arch));
-            None
-        });
+        let failure = self.download(Wanted::Binary(version.clone(), arch));
         let distro = version.distro();
         Ok(Pending::Awaited(match failure {
             None => Reason::new(format!("the coordinator is downloading {distro} {version} for {arch}")),
@@ -46,28 +33,7 @@ impl Coordinator {
         Ok(known.filter(|artifact| self.equipment.artifacts.holds(*artifact)))
     }
 
-    async fn keep_downloading(self: Arc<Self>, version: Version, arch: Arch) {
-        let (key, mut pause) = ((version.clone(), arch), FIRST_PAUSE);
-        while let Err(error) = self.download_if_needed(&version, arch).await {
-            let cause = format!("{:#}", error.cause);
-            let earlier =
-                self.downloads.0.lock().expect("no holder panics").insert(key.clone(), Some(cause.clone()));
-            if earlier.flatten().as_ref() != Some(&cause) {
-                self.wakeups.wake_everyone();
-                let event = Event::new(
-                    EventKind::ArtifactFailed,
-                    format!("cannot get {version} for {arch}: {cause}"),
-                );
-                log_failure("record an event", self.record(event).await);
-            }
-            tokio::time::sleep(error.retry_after.unwrap_or_default().clamp(pause, LONGEST_THROTTLING)).await;
-            pause = (pause * 2).min(LONGEST_PAUSE);
-        }
-        self.downloads.0.lock().expect("no holder panics").remove(&key);
-        self.wakeups.wake_everyone();
-    }
-
-    async fn download_if_needed(&self, version: &Version, arch: Arch) -> Result<(), FetchError> {
+    pub(super) async fn download_binary(&self, version: &Version, arch: Arch) -> Result<(), FetchError> {
         let clusters = self.store().read().await?.clusters().await?;
         if !clusters.iter().any(|cluster| cluster.blueprint().version == *version)
             || self.shelved(version, arch).await?.is_some()

@@ -62,6 +62,8 @@ pub(super) fn changed_field(old: &Blueprint, new: &Blueprint, node: &Node) -> Op
         ("`labels`", before.labels != after.labels || reserved_before != reserved_after),
         ("`taints`", before.taints != after.taints),
         (if balancing { "the node-local load balancing" } else { "`config`" }, before.config != after.config),
+        ("`proxy`", before.proxy != after.proxy),
+        ("`disabled`", new.spec.disables(&node.name) && !old.spec.disables(&node.name)),
         ("`flags`", before.flags != after.flags),
         ("the API's port", before.api_port != after.api_port),
     ];

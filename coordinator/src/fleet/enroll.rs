@@ -32,7 +32,7 @@ impl RecentRefusals {
     /// Also bounds how many events strangers can cause in that time.
     const MOST: usize = 500;
 
-    fn is_news(&self, message: &str) -> bool {
+    pub(super) fn is_news(&self, message: &str) -> bool {
         let mut recent = self.0.lock().expect("no holder panics");
         recent.retain(|_, at| at.elapsed() < Self::QUIET);
         let key = Sha256::of(message);

@@ -5,14 +5,17 @@ mod apply;
 mod assignment;
 mod binaries;
 mod change_rules;
+mod downloads;
 mod edit;
 mod enroll;
+mod files;
 mod nodes;
 mod presence;
 mod recognition;
 mod report;
 mod status;
 mod tokens;
+mod twins;
 mod wakeups;
 
 use std::collections::BTreeMap;
@@ -37,7 +40,7 @@ pub struct Equipment {
     pub store: Store,
     /// Where nodes reach it.
     pub urls: Vec<CoordinatorUrl>,
-    /// Distro binaries.
+    /// Distro binaries, and the files that specs name by their digest.
     pub artifacts: Shelf,
     pub upstream: Upstream,
     /// Every agent that was ever named in user-data.
@@ -52,7 +55,8 @@ pub struct Coordinator {
     epoch: u64,
     wakeups: wakeups::Wakeups,
     presence: presence::Presence,
-    downloads: binaries::Downloads,
+    downloads: downloads::Downloads,
+    twins: twins::Twins,
     refusals: enroll::RecentRefusals,
 }
 
@@ -63,8 +67,9 @@ impl Coordinator {
         let authority = Authority::new(session.authority_or(&AuthorityKeys::generate()?).await?)?;
         let epoch = session.epoch().await?;
         session.commit().await?;
-        let (wakeups, presence, downloads, refusals) = Default::default();
-        let this = Arc::new(Self { equipment, authority, epoch, wakeups, presence, downloads, refusals });
+        let (wakeups, presence, downloads, twins, refusals) = Default::default();
+        let this =
+            Arc::new(Self { equipment, authority, epoch, wakeups, presence, downloads, twins, refusals });
         let clusters = this.store().read().await?.clusters().await?;
         for cluster in clusters {
             // Everyone gets a full period of grace: our own downtime is no node's silence.

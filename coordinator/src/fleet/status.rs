@@ -32,6 +32,8 @@ pub struct NodeStatus {
     /// False for a newcomer that waits for a seat or for approval.
     pub admitted: bool,
     pub joined: bool,
+    /// The spec keeps it out of the cluster, so its pool does not count it.
+    pub disabled: bool,
     /// Whether it has taken up the spec as last applied.
     pub up_to_date: bool,
     #[serde(rename = "nodeIP")]
@@ -104,6 +106,7 @@ impl NodeStatus {
             since: node.since,
             admitted: node.is_admitted(),
             joined: node.joined,
+            disabled: !node.joined && cluster.spec().disables(&node.name),
             up_to_date: report
                 .is_some_and(|report| report.generation.number >= cluster.state.definition_revision),
             node_ip: report.and_then(|report| report.standing.address),
@@ -134,8 +137,11 @@ impl ClusterStatus {
             let count = |chosen: fn(&NodeStatus) -> bool| {
                 nodes.iter().filter(|node| node.admitted && node.pool == *name && chosen(node)).count() as u32
             };
-            let expected = pool.seats().unwrap_or_else(|| count(|node| node.state != NodeState::Offline));
-            let (enrolled, ready) = (count(|_| true), count(NodeStatus::is_done));
+            let expected = match pool.seats() {
+                Some(seats) => seats.saturating_sub(count(|node| node.disabled)),
+                None => count(|node| !node.disabled && node.state != NodeState::Offline),
+            };
+            let (enrolled, ready) = (count(|node| !node.disabled), count(NodeStatus::is_done));
             PoolStatus { name: name.clone(), role: pool.role, count: pool.seats(), enrolled, ready, expected }
         });
         let pools: Vec<_> = pools.collect();

@@ -99,7 +99,8 @@ impl Coordinator {
         }
         let (mut edit, plain) = self.edit_pool(cluster, pool).await?;
         let most_uses = request.name.is_some().then_some(1);
-        let terms = TokenTerms { name: request.name, vars: request.vars, most_uses, ..plain };
+        let proxy = self.proxy_for(&edit, &plain.pool, request.name.as_ref());
+        let terms = TokenTerms { name: request.name, vars: request.vars, most_uses, proxy, ..plain };
         let tokens = edit.session.tokens(edit.cluster.id()).await?;
         let existing = tokens.iter().find(|token| match &request.token_id {
             Some(id) => token.id == *id && token.terms.pool == terms.pool,
@@ -176,7 +177,7 @@ impl Coordinator {
         let pool = found.ok_or_else(|| {
             Error::not_found(unknown("pool", pool, &pools().map(PoolName::as_str).collect::<Vec<_>>()))
         })?;
-        let urls = self.equipment.urls.clone();
+        let (urls, proxy) = (self.equipment.urls.clone(), self.proxy_for(&edit, &pool, None));
         Ok((
             edit,
             TokenTerms {
@@ -186,9 +187,15 @@ impl Coordinator {
                 expires_at: None,
                 most_uses: None,
                 urls,
+                proxy,
                 explicit: false,
             },
         ))
+    }
+
+    fn proxy_for(&self, edit: &Edit<'_>, pool: &PoolName, name: Option<&NodeName>) -> Option<Secret> {
+        let proxy = edit.cluster.spec().proxy_of_pool(pool, name)?;
+        self.equipment.urls.iter().find_map(|url| Some(proxy.server_for(&url.0, true)?.url()))
     }
 
     async fn mint(&self, edit: &mut Edit<'_>, terms: TokenTerms, operator: &str) -> Result<(Token, Secret)> {
@@ -196,6 +203,7 @@ impl Coordinator {
         let script = user_data::script(&Ingredients {
             pool: format!("{}/{}", edit.cluster.name(), terms.pool),
             urls: &terms.urls,
+            proxy: terms.proxy.as_ref(),
             ca: self.authority.fingerprint(),
             agents: &self.equipment.agents,
             token: &secret,
@@ -247,8 +255,8 @@ fn succession_warning(old: &Token, new: &TokenTerms) -> Option<String> {
     } else if supersedes(new, old) {
         Some(format!("the earlier user-data for this name was unused, and its token {id} is now revoked"))
     } else {
-        (TokenTerms { urls: new.urls.clone(), ..old.terms.clone() } == *new)
-            .then(|| format!("the coordinator's URL has changed, so this is new user-data; token {id} of the old stays valid"))
+        (TokenTerms { urls: new.urls.clone(), proxy: new.proxy.clone(), ..old.terms.clone() } == *new)
+            .then(|| format!("the proxy or the coordinator's URL has changed, so this is new user-data; token {id} of the old stays valid"))
     }
 }
 
@@ -261,5 +269,9 @@ fn token_warnings(token: &Token) -> Vec<String> {
     let state = TokenState::of(token, Timestamp::now());
     let spent = (state != TokenState::Active)
         .then(|| format!("token {} is {}, so this admits no machine", token.id, state.as_str()));
-    loopback.chain(spent).collect()
+    let password = token.terms.proxy.as_ref().filter(|url| url.expose().contains('@')).map(|_| {
+        "this holds the proxy's password, and any program on the machine may be able to read user-data"
+            .to_owned()
+    });
+    loopback.chain(spent).chain(password).collect()
 }

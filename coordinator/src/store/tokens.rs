@@ -36,6 +36,9 @@ pub struct TokenTerms {
     pub expires_at: Option<Timestamp>,
     pub most_uses: Option<u32>,
     pub urls: Vec<CoordinatorUrl>,
+    /// The URL of the proxy that leads to them.
+    #[serde(default)]
+    pub proxy: Option<Secret>,
     /// Made by `token create`, so never handed out by a plain `user-data`.
     pub explicit: bool,
 }

@@ -5,6 +5,7 @@
 mod access;
 mod artifacts;
 mod bootstrap;
+mod downloads;
 mod enrollment;
 mod specs;
 mod startup;

@@ -1,0 +1,160 @@
+//! Notices two live machines with one node's key, as when a disk is cloned, and keeps the first.
+
+use std::collections::HashMap;
+use std::net::IpAddr;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use muster_common::ids::NodeId;
+use muster_common::wire::{HEARTBEAT, Instance, Mark, RefusalCode};
+
+use super::Coordinator;
+use crate::error::{Error, Result};
+use crate::store::{Event, EventKind, Node};
+
+/// A live agent is heard within this.
+const SILENCE: Duration = HEARTBEAT.saturating_mul(2);
+/// A request that a machine sent before it went down arrives within this.
+const IN_FLIGHT: Duration = Duration::from_secs(10);
+const MOST_RIVALS: usize = 8;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Verdict {
+    Speaks,
+    Undecided,
+    Clone,
+}
+
+/// The machine that speaks for a node.
+struct Holder {
+    instance: Instance,
+    heard: Instant,
+    /// The boot that this one seemed to follow on the same hardware, and when.
+    succeeded: Option<(Mark, Instant)>,
+    /// Other boots, each with when it first spoke.
+    rivals: Vec<(Mark, Instant)>,
+}
+
+impl Holder {
+    fn new(instance: Instance, now: Instant) -> Self {
+        Self { instance, heard: now, succeeded: None, rivals: Vec::new() }
+    }
+
+    fn judge(&mut self, instance: Instance, now: Instant) -> Verdict {
+        let (boot, held) = (instance.boot, self.instance);
+        if boot == held.boot {
+            (self.instance, self.heard) = (instance, now);
+            return Verdict::Speaks;
+        }
+        let rival = self.rivals.iter().find(|(rival, _)| *rival == boot).map(|(_, since)| *since);
+        match (rival, self.succeeded) {
+            // Only the two being heard by turns proves that both are live.
+            (Some(since), _) if self.heard > since + IN_FLIGHT => Verdict::Clone,
+            (_, Some((earlier, since))) if earlier == boot && now <= since + IN_FLIGHT => Verdict::Undecided,
+            // That was no reboot, then, but a copy that has even the same MAC address.
+            (_, Some((earlier, since))) if earlier == boot => {
+                *self = Self { rivals: vec![(held.boot, since)], ..Self::new(instance, now) };
+                Verdict::Speaks
+            }
+            (None, _) if instance.hardware == held.hardware => {
+                let rivals = std::mem::take(&mut self.rivals);
+                *self = Self { succeeded: Some((held.boot, now)), rivals, ..Self::new(instance, now) };
+                Verdict::Speaks
+            }
+            // The machine that made the key is the first, whichever spoke earlier.
+            _ if now > self.heard + SILENCE || (held.moved && !instance.moved) => {
+                *self = Self::new(instance, now);
+                Verdict::Speaks
+            }
+            (Some(_), _) => Verdict::Undecided,
+            (None, _) => {
+                if self.rivals.len() == MOST_RIVALS {
+                    self.rivals.retain(|(_, since)| now < *since + SILENCE * 2);
+                }
+                if self.rivals.len() < MOST_RIVALS {
+                    self.rivals.push((boot, now));
+                }
+                Verdict::Undecided
+            }
+        }
+    }
+}
+
+/// In memory only: a clone that has been told remembers it by itself.
+#[derive(Default)]
+pub(super) struct Twins(Mutex<HashMap<NodeId, Holder>>);
+
+impl Coordinator {
+    pub async fn refuse_twin(&self, node: &Node, instance: Instance, source: IpAddr) -> Result<()> {
+        let (now, name) = (Instant::now(), &node.name);
+        let verdict = (self.twins.0.lock().expect("no holder panics"))
+            .entry(node.id.clone())
+            .or_insert_with(|| Holder::new(instance, now))
+            .judge(instance, now);
+        match verdict {
+            Verdict::Speaks => Ok(()),
+            Verdict::Undecided => Err(Error::refused(
+                RefusalCode::NotAdmittedYet,
+                format!(
+                    "another machine has just spoken as {name}; this one carries on if that stays silent"
+                ),
+            )),
+            Verdict::Clone => {
+                let message = format!("stopped a machine at {source} that has a copy of {name}'s key");
+                if self.refusals.is_news(&message) {
+                    let cluster = self.store().read().await?.cluster(&node.cluster).await?;
+                    let cluster = cluster.map(|cluster| cluster.name().clone());
+                    let event = Event::new(EventKind::EnrollmentRefused, message);
+                    self.record(Event { cluster, node: Some(name.clone()), ..event }).await?;
+                }
+                Err(Error::refused(RefusalCode::IdentityInUse, format!("another live machine is {name}")))
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use Verdict::*;
+
+    use super::*;
+
+    /// Each speaker is hardware, boot and whether it has moved, such as `A1` or `B2*`; and a second.
+    fn verdicts(story: &[(&str, u64)]) -> Vec<Verdict> {
+        let start = Instant::now();
+        let instance = |name: &str| Instance {
+            hardware: Mark::of(&name[..1]),
+            boot: Mark::of(name),
+            moved: name.ends_with('*'),
+        };
+        let mut holder = Holder::new(instance(story[0].0), start);
+        let at = |second: &u64| start + Duration::from_secs(*second);
+        story[1..].iter().map(|(name, second)| holder.judge(instance(name), at(second))).collect()
+    }
+
+    #[test]
+    fn a_reboot_costs_no_wait_and_a_late_request_from_before_it_stops_nobody() {
+        let story = [("A1", 0), ("A2", 1), ("A1", 2), ("A2", 20), ("A3", 21), ("A3", 60)];
+        assert_eq!(verdicts(&story), [Speaks, Undecided, Speaks, Speaks, Speaks]);
+    }
+
+    #[test]
+    fn a_copy_is_stopped_only_while_the_first_is_live() {
+        assert_eq!(verdicts(&[("A1", 0), ("B1*", 1), ("A1", 15), ("B1*", 16)]), [Undecided, Speaks, Clone]);
+        assert_eq!(
+            verdicts(&[("A1", 0), ("B1*", 1), ("B1*", 29), ("B1*", 31)]),
+            [Undecided, Undecided, Speaks]
+        );
+    }
+
+    #[test]
+    fn the_machine_that_made_the_key_wins_even_if_it_comes_second() {
+        let story = [("B1*", 0), ("A1", 5), ("B1*", 6), ("A1", 20), ("B1*", 21)];
+        assert_eq!(verdicts(&story), [Speaks, Undecided, Speaks, Clone]);
+    }
+
+    #[test]
+    fn a_copy_on_the_same_hardware_is_found_out_by_the_first_speaking_on() {
+        assert_eq!(verdicts(&[("A1", 0), ("A2", 1), ("A1", 15), ("A2", 16)]), [Speaks, Speaks, Clone]);
+    }
+}
