@@ -13,7 +13,7 @@ use super::{Node, address};
 use crate::agent::{Agent, announce};
 use crate::distro::{Entry, Layout, Spec, preflight, proxy};
 use crate::halt::Halt;
-use crate::init::{AGENT_SERVICE, Kind, Service, Unit};
+use crate::init::{AGENT_SERVICE, ENVIRONMENT_FILE, Kind, Service, Unit};
 use crate::kube::Subject;
 use crate::progress::Condition;
 use crate::state::{Basis, Launch, Life};
@@ -50,8 +50,9 @@ impl Node<'_> {
         let configured = configure(agent, assignment, basis, entry, member, &service);
         self.steps.run(Step::CONFIGURE, "writing the distro's configuration", &input, configured).await?;
 
+        let environment = agent.root.text(ENVIRONMENT_FILE);
         let launch = Launch {
-            settings: fingerprint(&(settings, &basis.binary, &assignment.name)),
+            settings: fingerprint(&(settings, &basis.binary, &assignment.name, environment)),
             address: basis.address.ip,
             // To a member, another server is no reason to start again.
             server: agent

@@ -54,6 +54,7 @@ pub(super) fn changed_field(old: &Blueprint, new: &Blueprint, node: &Node) -> Op
     let Ok((after, reserved_after)) = new.settings(node.view()) else { return Some("a variable") };
     let balancing =
         old.spec.config == new.spec.config && old.spec.controller_seats() != new.spec.controller_seats();
+    let environment = |blueprint: &Blueprint| blueprint.spec.environment(&node.pool, &node.name);
     let differences = [
         ("`version`", old.version != new.version),
         ("`endpoint`", before.endpoint != after.endpoint),
@@ -65,6 +66,7 @@ pub(super) fn changed_field(old: &Blueprint, new: &Blueprint, node: &Node) -> Op
         ("`proxy`", before.proxy != after.proxy),
         ("`disabled`", new.spec.disables(&node.name) && !old.spec.disables(&node.name)),
         ("`flags`", before.flags != after.flags),
+        ("`host.environment`", environment(old) != environment(new)),
         ("the API's port", before.api_port != after.api_port),
     ];
     differences.into_iter().find(|(_, differs)| *differs).map(|(field, _)| field)

@@ -76,6 +76,7 @@ async fn a_change_that_a_running_node_would_ignore_is_refused() {
 
     for (changed, cause) in [
         (with("labels: {a: b}"), "changes `labels` of c1"),
+        (with("nodes: {c1: {host: {environment: {GOGC: 75}}}}"), "changes `host.environment` of c1"),
         (with("endpoint: k8s.example.com"), "changes `endpoint` of c1"),
         (with("").replace("1.34.3", "1.35.0"), "changes `version` of c1"),
         (with("").replace("count: 1", "count: 3"), "changes the node-local load balancing of c1"),

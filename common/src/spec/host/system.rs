@@ -1,8 +1,11 @@
 //! `hostname`, `modules`, `sysctl` and `environment`.
 
+use std::collections::BTreeMap;
+
 use super::{Distinct, HostScope, HostSection};
-use crate::ids::is_dns_label;
+use crate::ids::{NodeName, PoolName, is_dns_label};
 use crate::secret::Secret;
+use crate::spec::Spec;
 use crate::spec::problem::{Path, Problems};
 use crate::text::printable;
 use crate::wire::{Host, Reason};
@@ -142,11 +145,27 @@ pub(super) fn resolve(scope: &HostScope<'_>, host: &mut Host) -> Result<(), Reas
         for (key, value) in &section.sysctl {
             host.sysctl.insert(sysctl_key(key).map_err(Reason::new)?, value.trim().to_owned());
         }
-        for (name, value) in &section.environment {
-            host.environment.insert(name.clone(), unix_text(value));
-        }
     }
+    host.environment = merged_environment(&scope.sections);
     Ok(())
+}
+
+fn merged_environment(sections: &[&HostSection]) -> BTreeMap<String, Secret> {
+    let mut merged = BTreeMap::new();
+    for (name, value) in sections.iter().flat_map(|section| &section.environment) {
+        merged.insert(name.clone(), unix_text(value));
+    }
+    merged
+}
+
+impl Spec {
+    /// The variables of one node's distro. Unlike the rest of its host, they never wait for a value.
+    pub fn environment(&self, pool: &PoolName, node: &NodeName) -> BTreeMap<String, Secret> {
+        let mut sections = vec![&self.host];
+        sections.extend(self.pools.get(pool).map(|pool| &pool.host));
+        sections.extend(self.nodes.get(node).map(|node| &node.host));
+        merged_environment(&sections)
+    }
 }
 
 fn resolve_hostname(scope: &HostScope<'_>) -> Result<Option<String>, Reason> {
