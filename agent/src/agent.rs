@@ -11,7 +11,7 @@ use crate::link::Link;
 use crate::progress::Board;
 use crate::state::{self, Config, Life, Record, Store};
 use crate::system::{Root, facts};
-use crate::{kube, link, node};
+use crate::{kube, link, node, preflight};
 
 /// Runs until it is dropped. Only a machine whose state cannot be read makes it return.
 pub async fn run(root: Root) -> Result<()> {
@@ -30,6 +30,8 @@ pub async fn run(root: Root) -> Result<()> {
         link::download(&agent, &link),
         // `watched` to the board.
         kube::observe(&agent),
+        // `watched`, while it is unready, to the board.
+        preflight::watch(&agent),
         // The tasks in `inbox` to the cluster.
         kube::perform_tasks(&agent),
         // The board to the coordinator.

@@ -7,13 +7,13 @@ use anyhow::{Context, Result, ensure};
 use clap::{Parser, ValueEnum};
 use muster_common::digest::Sha256;
 use muster_common::endpoint::CoordinatorUrl;
-use muster_common::spec::is_var_name;
+use muster_common::spec::{absolute_path, is_var_name};
 use muster_common::token::EnrollmentToken;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::progress::Status;
 use crate::system::Root;
-use crate::{agent, image, install, local};
+use crate::{agent, image, install, local, preflight};
 
 /// Turns this machine into a k3s or k0s node, as a muster coordinator assigns.
 #[derive(Parser)]
@@ -32,6 +32,10 @@ enum Cli {
         /// The file that holds the enrollment token, or - for stdin.
         #[arg(long, value_name = "FILE")]
         token_file: PathBuf,
+        /// The folder for the agent and the distro, from now on. By default, the first of /usr/local/bin,
+        /// /opt/bin and /var/lib/muster/bin that is writable and allows execution.
+        #[arg(long, value_name = "DIR", env = "MUSTER_BIN_DIR", value_parser = absolute_path)]
+        bin_dir: Option<String>,
     },
     /// Run in the foreground, as the service does.
     Run,
@@ -51,6 +55,13 @@ enum Cli {
     },
     /// Remove all that clones of this machine must not share, before an image is made of it.
     PrepareImage,
+    /// Check that this machine can run its distro, and change nothing.
+    Check {
+        #[command(flatten)]
+        question: preflight::command::Question,
+        #[arg(short, long, default_value = "text")]
+        output: Format,
+    },
     /// Show what the node is doing, and why.
     Status {
         #[arg(short, long, default_value = "text")]
@@ -67,7 +78,7 @@ enum Format {
 pub fn main() -> Result<()> {
     let root = Root::new("/");
     match Cli::parse() {
-        Cli::Install { urls, ca_sha256, token_file } => {
+        Cli::Install { bin_dir, urls, ca_sha256, token_file } => {
             let token = read_token(&token_file)?;
             // Not an option, since anyone can read a command line and the URL may hold a password.
             let proxy = std::env::var("MUSTER_PROXY").ok().filter(|url| !url.is_empty());
@@ -75,8 +86,10 @@ pub fn main() -> Result<()> {
             // Unlike the path that it was started by, this one cannot be swapped or deleted.
             let program = PathBuf::from("/proc/self/exe");
             as_root(async {
-                let outcome =
-                    install::install(&root, install::Request { urls, ca_sha256, token, proxy, program });
+                let outcome = install::install(
+                    &root,
+                    install::Request { urls, ca_sha256, token, proxy, program, bin_dir },
+                );
                 eprintln!("muster-agent: {}", outcome.await?);
                 Ok(())
             })
@@ -92,6 +105,13 @@ pub fn main() -> Result<()> {
             eprintln!("muster-agent: {}", image::prepare(&root).await?);
             Ok(())
         }),
+        Cli::Check { question, output } => {
+            ensure!(
+                nix::unistd::geteuid().is_root(),
+                "this command reads what only root may; run it as root"
+            );
+            block_on(preflight::command::check(&root, question, matches!(output, Format::Json)))
+        }
         Cli::Status { output } => {
             let status = Status::read(&root)?;
             let text = match output {

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use muster_common::digest::Sha256;
 use muster_common::endpoint::CoordinatorUrl;
 use muster_common::token::EnrollmentToken;
@@ -10,7 +10,8 @@ use muster_common::wire::{Identity, ProxyServer};
 
 use crate::init::{AGENT_SERVICE, Kind, Service, Unit};
 use crate::state::{self, Config, Record, Store};
-use crate::system::{Root, fs, programs};
+use crate::system::programs::Folders;
+use crate::system::{Root, fs, programs, selinux};
 
 pub struct Request {
     pub urls: Vec<CoordinatorUrl>,
@@ -19,6 +20,8 @@ pub struct Request {
     pub proxy: Option<ProxyServer>,
     /// The file to install.
     pub program: PathBuf,
+    /// Where it goes, from now on.
+    pub bin_dir: Option<String>,
 }
 
 /// Returns what to tell the person who asked.
@@ -33,14 +36,22 @@ pub async fn install(root: &Root, request: Request) -> Result<String> {
     let token = request.token.to_secret();
     let mut member = membership(&store, &config)?;
 
+    let folders = Folders::load(root)?;
+    let new_folder = request.bin_dir.is_some() && request.bin_dir != folders.agent;
+    if let Some(folder) = request.bin_dir {
+        Folders { agent: Some(programs::chosen_folder(root, folder, "`--bin-dir`")?), ..folders }
+            .save(&store)?;
+    }
     let program = format!("{}/{AGENT_SERVICE}", programs::writable_folder(root)?);
     let new_program = copy_program(&request.program, &root.at(&program))?;
-    programs::relabel(root, &root.at(&program)).await?;
+    selinux::restore_label(root, &root.at(&program))
+        .await
+        .context("cannot give the agent its SELinux label")?;
     let new_config = store.load(state::CONFIG)?.as_ref() != Some(&config);
     let new_token = member.is_none()
         && fs::read(&store.path(state::TOKEN))?.as_deref() != Some(token.expose().as_bytes());
 
-    if new_program || new_config || new_token {
+    if new_program || new_folder || new_config || new_token {
         service.stop().await?;
         let stored = store_settings(&store, &config, token.expose());
         if stored.is_err() && service.is_defined() {

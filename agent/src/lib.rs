@@ -18,6 +18,7 @@ mod link;
 mod local;
 mod net;
 mod node;
+mod preflight;
 mod progress;
 mod state;
 

@@ -8,6 +8,7 @@ pub mod endpoint;
 pub mod ids;
 pub mod mode;
 pub mod pin;
+pub mod ports;
 pub mod secret;
 pub mod span;
 pub mod spec;

@@ -1,7 +1,7 @@
 //! Putting the verified binary in its place.
 
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use muster_common::distro::{Distro, Version};
@@ -9,7 +9,7 @@ use muster_common::text::printable;
 
 use super::{Layout, k0s, k3s};
 use crate::halt::Halt;
-use crate::system::{Command, Root, accounts, fs, programs};
+use crate::system::{Command, Root, accounts, fs, programs, selinux};
 
 /// Installs `download` as `path`, if it is the release that it should be.
 pub async fn install(root: &Root, download: &Path, path: &str, version: &Version) -> Result<(), Halt> {
@@ -21,7 +21,27 @@ pub async fn install(root: &Root, download: &Path, path: &str, version: &Version
     check_version(&staged, version).await?;
     fs::rename(&staged, &target).with_context(|| format!("cannot write {path}"))?;
     let _ = std::fs::remove_dir(fs::parent(&staged));
-    Ok(programs::relabel(root, &target).await?)
+    selinux::restore_label(root, &target).await.map_err(mislabeled)
+}
+
+/// Holds up the distro's start while SELinux would not let it run as it should.
+pub async fn verify_label(root: &Root, path: &str) -> Result<(), Halt> {
+    selinux::verify_label(root, &root.at(path)).await.map_err(mislabeled)
+}
+
+fn mislabeled(error: anyhow::Error) -> Halt {
+    let fix = "install container-selinux and policycoreutils, and keep `host.binDir` on a filesystem that has labels";
+    Halt::from_error(&error.context("cannot give the binary its SELinux label"), fix)
+}
+
+/// Takes away a binary that muster has installed, and its other names.
+pub fn remove(root: &Root, path: &str) -> Result<()> {
+    let file = root.at(path);
+    let links = k3s::LINKS.iter().map(|name| file.with_file_name(name));
+    let is_own =
+        |link: &PathBuf| link.read_link().is_ok_and(|target| file.file_name() == Some(target.as_os_str()));
+    links.filter(is_own).try_for_each(|link| fs::remove(&link))?;
+    fs::remove(&file)
 }
 
 fn stage(download: &Path, staged: &Path) -> Result<()> {

@@ -9,7 +9,8 @@ use hyper::StatusCode;
 use hyper::header::AUTHORIZATION;
 use muster_common::distro::{Distro, Role};
 use muster_common::endpoint::Endpoint;
-use muster_common::wire::{Assignment, Credentials, Peer, Settings};
+use muster_common::ports::Service;
+use muster_common::wire::{Assignment, Check, Credentials, Peer, Pending, Settings};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
@@ -17,6 +18,7 @@ use super::k0s;
 use super::plan::api_port;
 use crate::halt::{Halt, SOON};
 use crate::net::{Connection, Request, trusting};
+use crate::preflight::reach::{self, Answer};
 
 const PROBE_LIMIT: Duration = Duration::from_secs(3);
 /// Each server's head start on the next.
@@ -52,6 +54,7 @@ pub async fn find_server(
     candidates: &[(Endpoint, Duration)],
 ) -> Result<Endpoint, Halt> {
     let request = admission_probe(assignment.distro, assignment.role, &assignment.credentials)?;
+    let peer_port = etcd_peer_port(assignment);
     let mut probes = JoinSet::new();
     for (server, delay) in candidates.iter().cloned() {
         let (ca, request) = (assignment.credentials.server_ca.clone(), request.clone());
@@ -59,24 +62,67 @@ pub async fn find_server(
             if !delay.is_zero() {
                 sleep(delay).await;
             }
-            let outcome = probe(&server, &ca, &request).await;
-            outcome.map(|()| server.clone()).map_err(|error| format!("{server}: {error:#}"))
+            try_server(&server, &ca, &request, peer_port).await.map(|()| server)
         });
     }
-    let mut failures = Vec::new();
+    let (mut causes, mut blocked) = (Vec::new(), Vec::new());
     while let Some(outcome) = probes.join_next().await {
         match outcome.context("a probe broke down")? {
             Ok(server) => return Ok(server),
-            Err(failure) => failures.push(failure),
+            Err(Refusal { cause, blocked_port }) => {
+                causes.push(cause);
+                blocked.extend(blocked_port.map(|port| format!("{port}/tcp")));
+            }
         }
     }
-    failures.sort();
-    let cause = format!("no controller admits this node yet ({})", failures.join("; "));
+    causes.sort();
+    blocked.sort();
+    blocked.dedup();
+    let cause = format!("no controller admits this node yet ({})", causes.join("; "));
+    let usual = "if this lasts, see what the controllers report, and check any load balancer";
     Err(Halt::waiting(
         SOON,
         cause,
-        "if this lasts, check the route and firewall to that port, and any load balancer",
+        if blocked.is_empty() { usual.to_owned() } else { reach::advice(&blocked) },
     ))
+}
+
+struct Refusal {
+    cause: String,
+    blocked_port: Option<u16>,
+}
+
+/// The port that a joining controller must reach as well. A member that etcd has added and that cannot
+/// talk to the others may cost them their quorum.
+fn etcd_peer_port(assignment: &Assignment) -> Option<u16> {
+    let Pending::Ready(setup) = &assignment.setup else { return None };
+    let mut called = setup.traffic.toward_controllers(assignment.role);
+    let peers = called.find(|listener| listener.service == Service::EtcdPeer)?;
+    peers.port.port.filter(|_| !setup.host.preflight.skips(Check::Controllers))
+}
+
+async fn try_server(
+    server: &Endpoint,
+    ca: &str,
+    request: &Request,
+    peer_port: Option<u16>,
+) -> Result<(), Refusal> {
+    let not_yet = |why: &str| Refusal { cause: format!("{server}: {why}"), blocked_port: None };
+    let blocked = |door: &Endpoint, why: &str| Refusal {
+        cause: format!("cannot reach {} on {}/tcp: {why}", door.host(), door.port.unwrap_or_default()),
+        blocked_port: door.port,
+    };
+    match reach::knock(server).await {
+        Answer::Open => probe(server, ca, request).await.map_err(|error| not_yet(&format!("{error:#}")))?,
+        Answer::Refused => return Err(not_yet("connection refused, so nothing listens there yet")),
+        Answer::Blocked(why) => return Err(blocked(server, &why)),
+    }
+    let mut peers = server.clone();
+    peers.port = peer_port;
+    if peer_port.is_some() && matches!(reach::knock(&peers).await, Answer::Blocked(_)) {
+        return Err(blocked(&peers, "etcd needs it, and a firewall is in the way, since other ports answer"));
+    }
+    Ok(())
 }
 
 /// A request that succeeds only where a joiner in `role` would get in.

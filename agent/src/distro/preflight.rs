@@ -7,7 +7,8 @@ use muster_common::distro::Distro;
 
 use super::{Layout, aside};
 use crate::halt::{Halt, RARELY};
-use crate::state::Record;
+use crate::state::{Record, Store};
+use crate::system::programs::Folders;
 use crate::system::{Root, fs, programs};
 
 const SERVICE_FOLDERS: [&str; 6] = [
@@ -36,17 +37,39 @@ pub fn check(root: &Root, record: &Record) -> Result<(), Halt> {
                 layout.traces.iter().map(|trace| root.at(layout.in_data(trace))).find(|path| path.exists());
         }
         if let Some(path) = found {
-            return Err(Halt::waiting(
-                RARELY,
-                format!(
-                    "found a {distro} that muster did not install ({}), and leaves it alone",
-                    path.display()
-                ),
-                format!("use a fresh machine or volume, or uninstall that {distro} and move its data away"),
-            ));
+            return Err(foreign(distro, &path));
         }
     }
     Ok(())
+}
+
+/// Takes `host.binDir` on record, so that it is searched like the usual folders. Once the distro has
+/// state here, its binary stays where it is.
+pub fn adopt_folder(
+    root: &Root,
+    store: &Store,
+    record: &Record,
+    distro: Distro,
+    wanted: Option<&String>,
+) -> Result<(), Halt> {
+    let folders = Folders::load(root)?;
+    if folders.distro.as_ref() == wanted || record.life.is_some() {
+        return Ok(());
+    }
+    let is_own = |path: &String| record.installed.as_ref().is_some_and(|installed| installed.path == *path);
+    let path = wanted.map(|folder| format!("{folder}/{distro}")).filter(|path| !is_own(path));
+    match path.map(|path| root.at(path)).filter(|path| path.exists()) {
+        Some(path) => Err(foreign(distro, &path)),
+        None => Ok(Folders { distro: wanted.cloned(), ..folders }.save(store)?),
+    }
+}
+
+fn foreign(distro: Distro, path: &Path) -> Halt {
+    Halt::waiting(
+        RARELY,
+        format!("found a {distro} that muster did not install ({}), and leaves it alone", path.display()),
+        format!("use a fresh machine or volume, or uninstall that {distro} and move its data away"),
+    )
 }
 
 fn service(root: &Root, distro: Distro) -> Result<Option<PathBuf>> {

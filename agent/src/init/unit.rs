@@ -50,11 +50,14 @@ impl Unit {
         let guard = self.required_file.as_slice();
         match (placeholder, init) {
             ("NAME", _) => name.to_owned(),
-            ("COMMAND", _) => format!("{} {}", self.program, joined(&self.arguments, " ", exec_word)),
+            ("COMMAND", _) => {
+                format!("{} {}", exec_program(&self.program), joined(&self.arguments, " ", exec_word))
+            }
             ("PROXY", _) => PROXY_FILE.to_owned(),
             ("ENVIRONMENT", _) => ENVIRONMENT_FILE.to_owned(),
-            ("PROGRAM", _) => shell_word(&self.program),
-            // OpenRC passes this variable through `eval`, which takes off a second layer of quotes.
+            // OpenRC passes these variables through `eval`, which takes off a second layer of quotes and
+            // makes one blank of several.
+            ("PROGRAM", _) => shell_word(&shell_word(&self.program).replace(' ', " ''")),
             ("ARGUMENTS", _) => shell_word(&joined(&self.arguments, " ", shell_word)),
             ("MOUNTS", Init::Systemd) => joined(&self.mounts, "\n", |mount| {
                 format!("RequiresMountsFor={}\nAssertPathIsMountPoint={}", quoted(mount), one_line(mount))
@@ -100,6 +103,14 @@ fn quoted(text: &str) -> String {
         return text.to_owned();
     }
     format!("\"{}\"", one_line(&text.replace('\\', r"\\").replace('"', "\\\"")))
+}
+
+/// systemd refuses some characters in a program's path, and takes them in an argument.
+fn exec_program(path: &str) -> String {
+    if path.contains(['"', '\'', '\\', '$', '*', '?', '[']) {
+        return format!("/bin/sh -c {} {}", exec_word(r#"exec "$0" "$@""#), exec_word(path));
+    }
+    quoted(path)
 }
 
 /// Only in commands does systemd expand `$`.

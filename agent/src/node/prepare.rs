@@ -17,11 +17,17 @@ use crate::state::{Basis, Installed};
 use crate::system::{fs, programs};
 
 const IMAGES: Step = Step::named("images");
+const CHECKS: Step = Step::named("checks");
 
 impl Node<'_> {
     pub(super) async fn prepare(&mut self, assignment: &Assignment) -> Result<Basis, Stopped> {
         let agent = self.agent;
         let (root, store) = (&agent.root, &agent.store);
+        if let Pending::Ready(setup) = &assignment.setup {
+            let folder = setup.host.bin_dir.as_ref();
+            preflight::adopt_folder(root, store, &agent.record(), assignment.distro, folder)
+                .map_err(at(Step::PREFLIGHT))?;
+        }
         let claim = async {
             preflight::check(root, &agent.record())?;
             Ok(agent.remember(|record| record.claimed.extend([assignment.distro]))?)
@@ -38,6 +44,12 @@ impl Node<'_> {
         let surroundings = &Enrolled { agent, link: self.link, assignment };
         let job = Job { root, store, host, dry_run: false, waits: self.waits, surroundings };
         self.set_up_host(&job).await?;
+
+        // Once the distro has been started, its state may be what a quorum rests on.
+        if agent.record().life.is_none_or(|life| life.launched.is_none() && !life.joined) {
+            let checks = Box::pin(crate::preflight::admit(agent, &job, assignment, setup));
+            self.steps.run(CHECKS, "checking the machine", &(setup, &assignment.version), checks).await?;
+        }
 
         let place = bundles::place(&job, assignment.distro, &setup.images);
         let input = (&host.volumes, &setup.images);
@@ -56,7 +68,10 @@ impl Node<'_> {
             Some(installed) => installed,
             None => self.obtain_binary(assignment, wanted?).await?,
         };
-        let finish = async { Ok(binary::add_links(root, &binary.path, assignment.distro)?) };
+        let finish = async {
+            binary::verify_label(root, &binary.path).await?;
+            Ok(binary::add_links(root, &binary.path, assignment.distro)?)
+        };
         self.steps.run(Step::INSTALL, "installing the binary", &binary, finish).await?;
 
         let address = address::find(agent, &setup.settings).map_err(at(Step::ADDRESS))?;
@@ -135,9 +150,15 @@ fn usable_binary(agent: &Agent, assignment: &Assignment) -> Option<Installed> {
     let record = agent.record();
     let joined = record.joined();
     let assigned = |installed: &Installed| matches!(assignment.binary, Pending::Ready(artifact) if artifact.sha256 == installed.sha256);
-    record
-        .installed
-        .filter(|installed| agent.root.at(&installed.path).is_file() && (joined || assigned(installed)))
+    let folder = match &assignment.setup {
+        Pending::Ready(setup) if record.life.is_none() => setup.host.bin_dir.as_ref(),
+        _ => None,
+    };
+    let placed =
+        |installed: &Installed| folder.is_none_or(|folder| fs::parent(Path::new(&installed.path)) == folder);
+    record.installed.filter(|installed| {
+        agent.root.at(&installed.path).is_file() && (joined || assigned(installed)) && placed(installed)
+    })
 }
 
 async fn install(
@@ -148,11 +169,14 @@ async fn install(
 ) -> Result<Installed, Halt> {
     // Hours may have passed since the first look.
     preflight::check(&agent.root, &agent.record())?;
+    let path = format!("{}/{}", programs::distro_folder(&agent.root)?, assignment.distro);
+    if let Some(earlier) = agent.record().installed.filter(|earlier| earlier.path != path) {
+        binary::remove(&agent.root, &earlier.path)?;
+    }
     agent.remember(|record| {
         record.owned.insert(assignment.distro);
         record.installed = None;
     })?;
-    let path = format!("{}/{}", programs::writable_folder(&agent.root)?, assignment.distro);
     binary::install(&agent.root, file, &path, &assignment.version).await?;
     let installed = Installed { sha256: artifact.sha256, path };
     agent.remember(|record| record.installed = Some(installed.clone()))?;

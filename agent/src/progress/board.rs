@@ -40,6 +40,8 @@ pub struct Posts {
     pub work: Option<Condition>,
     /// How the distro is, once it has been started.
     pub health: Option<Condition>,
+    /// What pre-flight's checks find wrong while the distro is unready. It is added to `health`.
+    pub suspicion: Option<Reason>,
     /// What is wrong between the node and its coordinator.
     pub link: Option<Reason>,
     pub wrong_clock: bool,
@@ -56,6 +58,13 @@ impl Posts {
             };
             Condition::new(state, step, self.link.clone().unwrap_or(Reason::new(cause)))
         });
+        if let (None, Some(reason), Some(suspicion)) = (&self.work, &mut condition.reason, &self.suspicion)
+            && condition.step == Step::READY
+        {
+            reason.cause += &format!("; {}", suspicion.cause);
+            let fixes: Vec<&str> = suspicion.fix.iter().chain(&reason.fix).map(String::as_str).collect();
+            reason.fix = Some(fixes.join("; "));
+        }
         // The coordinator hears of no other trouble with the link, and this one blocks every order.
         if self.wrong_clock {
             condition.reason.clone_from(&self.link);

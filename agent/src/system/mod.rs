@@ -8,6 +8,7 @@ pub(crate) mod mounts;
 pub(crate) mod network;
 pub(crate) mod processes;
 pub(crate) mod programs;
+pub(crate) mod selinux;
 
 mod command;
 mod root;

@@ -31,6 +31,8 @@ pub struct World {
     /// Given on every route of the coordinator; a renewal clears `CertificateExpired`.
     pub refusal: Option<RefusalCode>,
     pub artifact: String,
+    /// How far its clock is ahead of the machine's.
+    pub ahead: std::time::Duration,
     /// Kubernetes' answers by `METHOD path`; all else is 404.
     pub kubernetes: BTreeMap<String, Value>,
     /// `METHOD path`, with the range or body after it where Kubernetes or a download got one.
@@ -169,10 +171,7 @@ impl Server {
             return (403, json!(Refusal::new(code, "so it is")).to_string());
         }
         match path {
-            route::TIME => (
-                200,
-                json!({"now": Timestamp::now() + std::time::Duration::from_secs(400 * 86400)}).to_string(),
-            ),
+            route::TIME => (200, json!({"now": Timestamp::now() + self.world.borrow().ahead}).to_string()),
             route::ENROLL | route::RENEW => (200, self.identity().to_string()),
             _ if !known => (401, String::new()),
             route::ASSIGNMENT => (200, json!(self.world.borrow().delivery).to_string()),

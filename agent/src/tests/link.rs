@@ -35,6 +35,7 @@ async fn no_request_reaches_a_server_of_another_ca() {
 async fn with_a_wrong_clock_only_the_time_is_asked() {
     let mut scene = Scene::new().await;
     scene.server = Server::start(&scene.machine.root, 3000).await;
+    scene.server.world.send_modify(|world| world.ahead = std::time::Duration::from_secs(400 * 86400));
     scene.install(scene.server.fingerprint()).await.unwrap();
     scene.with_agent(scene.console("clock is wrong: it is 400 days behind")).await;
     assert_eq!(scene.server.requests(""), scene.server.requests("GET /agent/v1/time"));

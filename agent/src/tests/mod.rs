@@ -1,5 +1,6 @@
 //! The whole agent, on a machine in a temporary folder and against a server on loopback.
 
+mod checks;
 mod clones;
 mod installing;
 mod joining;
@@ -59,7 +60,14 @@ impl Scene {
         let program = self.machine.root.at("/tmp/agent");
         install::install(
             &self.machine.root,
-            install::Request { urls, ca_sha256, token: self.token.clone(), proxy: None, program },
+            install::Request {
+                urls,
+                ca_sha256,
+                token: self.token.clone(),
+                proxy: None,
+                program,
+                bin_dir: None,
+            },
         )
         .await
     }

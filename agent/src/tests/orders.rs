@@ -46,7 +46,8 @@ async fn a_founder_comes_to_serve_without_a_restart_and_can_then_only_join() {
     let mut done: Vec<_> =
         steps.iter().filter(|step| step.state == StepState::Done).map(|step| &*step.name.0).collect();
     done.sort();
-    let all = "address configure connect download enroll install preflight ready start system-users waiting";
+    let all =
+        "address checks configure connect download enroll install preflight ready start system-users waiting";
     assert_eq!(done.join(" "), all);
 
     scene.order(4, &assignment, serve());

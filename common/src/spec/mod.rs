@@ -29,7 +29,7 @@ pub use registries::RegistryEntry;
 pub use resolve::{Blueprint, NodeView, Resolved};
 pub use sources::{LARGEST_SOURCES, ReadSource, Source, SourceMap};
 pub use types::*;
-pub use values::is_var_name;
+pub use values::{absolute_path, is_var_name};
 
 use problem::Problems;
 use sources::Gatherer;

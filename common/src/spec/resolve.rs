@@ -8,9 +8,10 @@ use super::host::HostScope;
 use super::sources::SourceMap;
 use super::template::{Template, Values, fact};
 use super::types::{Layer, NodeIpChoice, Pool, Spec, Vars};
-use super::{addons, images, native, proxy, registries, values};
+use super::{addons, images, native, ports, proxy, registries, values};
 use crate::distro::Version;
 use crate::ids::{NodeId, NodeName, PoolName};
+use crate::ports::Native;
 use crate::wire::{Facts, NodeIp, Reason, Settings, Setup};
 
 /// A checked spec with everything that it refers to.
@@ -174,7 +175,9 @@ impl<'a> Scope<'a> {
         let mut host =
             HostScope { sections, sources, vars: &self.vars, values: Values(&value_of) }.resolve()?;
         host.proxy = settings.proxy.clone();
+        let own = Native { config: &settings.config, flags: &settings.flags };
         Ok(Setup {
+            traffic: ports::traffic(spec, self.pool.role, own),
             host,
             settings,
             addons: addons::resolve(spec, sources, self.pool.role)?,

@@ -12,6 +12,7 @@ use crate::digest::Sha256;
 use crate::distro::{Distro, Role, Version};
 use crate::endpoint::Endpoint;
 use crate::ids::{ClusterId, GrantId, NodeName, TaskId};
+use crate::ports::Traffic;
 use crate::secret::Secret;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -92,6 +93,9 @@ pub struct Setup {
     /// Empty for workers.
     #[serde(default)]
     pub addons: Addons,
+    /// What pre-flight checks ports and firewalls against.
+    #[serde(default)]
+    pub traffic: Traffic,
     /// Archives for the distro's image folder.
     #[serde(default)]
     pub images: Vec<Remote>,

@@ -2,6 +2,7 @@
 
 mod host_files;
 mod network;
+mod ports;
 mod proxy;
 mod reading;
 mod support;
