@@ -9,6 +9,7 @@ use axum::{Extension, Json, Router, middleware};
 use muster_common::digest::Sha256;
 use muster_common::distro::{Arch, Distro, Version};
 use muster_common::ids::TokenId;
+use muster_common::ports::Port;
 use muster_common::secret::Secret;
 use muster_common::spec::{LARGEST_SOURCES, LARGEST_SPEC};
 use muster_common::wire::Refusal;
@@ -46,6 +47,7 @@ fn declared() -> OpenApiRouter<Shared> {
     OpenApiRouter::with_openapi(document)
         .routes(routes!(list_clusters, apply))
         .routes(routes!(get_cluster, delete_cluster))
+        .routes(routes!(list_ports))
         .routes(routes!(kubeconfig))
         .routes(routes!(user_data))
         .routes(routes!(create_token))
@@ -102,6 +104,15 @@ async fn get_cluster(
     Path(cluster): Path<String>,
 ) -> Result<Json<ClusterStatus>> {
     Ok(Json(coordinator.cluster_statuses(Some(&cluster)).await?.remove(0)))
+}
+
+/// List the ports that a cluster needs open
+#[utoipa::path(get, path = "/api/v1/clusters/{cluster}/ports", responses((status = OK, body = [Port])))]
+async fn list_ports(
+    State(coordinator): State<Shared>,
+    Path(cluster): Path<String>,
+) -> Result<Json<Vec<Port>>> {
+    Ok(Json(coordinator.cluster_named(&cluster).await?.spec().needed_ports()))
 }
 
 /// Forget a cluster, its secrets, tokens and nodes; the machines keep running

@@ -8,6 +8,7 @@ mod describe;
 mod get;
 mod nodes;
 mod output;
+mod ports;
 mod serve;
 mod spec_file;
 mod tokens;
@@ -42,6 +43,8 @@ enum Command {
     Get(get::Get),
     /// Show a node's state, why it is in it, and its steps
     Describe(describe::Describe),
+    /// List the ports that a cluster needs open
+    Ports(ports::Ports),
     /// Make or revoke enrollment tokens
     #[command(subcommand)]
     Token(tokens::TokenCommand),
@@ -69,6 +72,7 @@ impl Cli {
             Command::Kubeconfig(command) => command.run().await,
             Command::Get(command) => command.run().await,
             Command::Describe(command) => command.run().await,
+            Command::Ports(command) => command.run().await,
             Command::Token(command) => command.run().await,
             Command::Node(command) => command.run().await,
             Command::Artifact(command) => command.run().await,

@@ -51,6 +51,13 @@ impl SpecFile {
         Ok((self.request, self.archives))
     }
 
+    /// The spec, if it is valid. Its problems are printed.
+    pub fn into_spec(self) -> Result<Spec> {
+        self.print_problems();
+        let Some(spec) = self.reading.spec else { bail!("{} is not valid", self.name) };
+        Ok(spec)
+    }
+
     fn print_problems(&self) {
         self.reading.problems.iter().for_each(|problem| eprintln!("{}", problem.describe(&self.name)));
     }

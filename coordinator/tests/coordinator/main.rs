@@ -7,6 +7,7 @@ mod artifacts;
 mod bootstrap;
 mod downloads;
 mod enrollment;
+mod ports;
 mod specs;
 mod startup;
 mod store;
