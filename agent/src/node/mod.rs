@@ -4,6 +4,7 @@
 //! A step that must wait ends the pass, so no wait can hide a new assignment.
 
 mod address;
+mod hooks;
 mod launch;
 mod order;
 mod prepare;
@@ -39,6 +40,7 @@ pub async fn reconcile(agent: &Agent, link: &Link) {
         let stopped = node.pass(&inbox).await.err();
         let downloading = stopped.as_ref().is_some_and(|stopped| stopped.step == Step::DOWNLOAD);
         let superseded = matches!(stopped, Some(Stopped { halt: Halt::Superseded, .. }));
+        let finished = stopped.is_none() && !inbox.disowned;
         let pause = node.steps.end_pass(stopped, || backoff.next(PATIENT));
         // The server that a joiner was started with may die, and no assignment need tell of it.
         let joining = agent.record().life.is_some_and(|life| !life.joined && life.server.is_some());
@@ -49,6 +51,7 @@ pub async fn reconcile(agent: &Agent, link: &Link) {
         }
         tokio::select! {
             () = node.steps.news() => backoff.reset(),
+            () = node.ready_for_after_apply(), if finished => {}
             _ = downloaded.changed(), if downloading => {}
             () = tokio::time::sleep(pause.unwrap_or(Duration::MAX)) => {}
         }
@@ -83,6 +86,8 @@ impl Node<'_> {
             announce(&agent.wanted, None);
             return Ok(());
         }
+
+        self.note_after_apply(assignment);
 
         // What keeps a cluster from being founded twice comes first, since preparing may be held up.
         if assignment.role != Role::Worker && matches!(assignment.order, Order::Serve { .. }) {
@@ -134,7 +139,10 @@ impl Node<'_> {
         match decide() {
             Action::Hold(reason) => Err(at(Step::WAITING)(Halt::until_told(reason))),
             Action::Refuse(reason) => Err(at(Step::WAITING)(Halt::Failed { reason, log: Vec::new() })),
-            Action::Launch(way) => self.launch(assignment, &prepared, way).await,
+            Action::Launch(way) => {
+                self.launch(assignment, &prepared, way).await?;
+                self.after_apply(assignment).await
+            }
             Action::SetAside | Action::Acknowledge(_) => unreachable!("the loop above acts on these"),
         }
     }

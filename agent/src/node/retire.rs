@@ -8,8 +8,9 @@ use muster_common::wire::{NodeState, Reason, Step, StepState};
 
 use super::Node;
 use super::steps::{Stopped, at};
-use crate::agent::{Agent, announce};
+use crate::agent::announce;
 use crate::distro::{Layout, aside, containers};
+use crate::host::scripts::{self, Moment};
 use crate::init::Service;
 use crate::progress::Condition;
 use crate::state::Life;
@@ -32,22 +33,30 @@ impl Node<'_> {
             }
         });
         agent.board.mark(&STEP, StepState::Running);
-        end(agent, &life).await.map_err(at(STEP))?;
+        self.end(&life).await.map_err(at(STEP))?;
         agent.board.mark(&STEP, StepState::Done);
         Ok(())
     }
-}
 
-async fn end(agent: &Agent, life: &Life) -> Result<()> {
-    let (root, layout) = (&agent.root, Layout::of(life.distro));
-    agent.remember_of_life(|life| life.ending = true)?;
-    let service = Service::new(root, layout.service(life.role))?;
-    service.set_enabled(false)?;
-    service.stop().await?;
-    containers::kill_all(root, layout).await?;
-    containers::unmount_all(root, layout).await?;
-    aside::set_aside(root, layout, &Timestamp::now().to_date_time().date().to_string())?;
-    // Started by hand, it would found a cluster on the empty folder.
-    service.undefine()?;
-    agent.remember(|record| record.life = None)
+    async fn end(&self, life: &Life) -> Result<()> {
+        let agent = self.agent;
+        if !life.ending
+            && let Err(error) = scripts::begin_reset(&agent.store)
+        {
+            agent.board.log(&format!("{error:#}"));
+        }
+        let (root, layout) = (&agent.root, Layout::of(life.distro));
+        agent.remember_of_life(|life| life.ending = true)?;
+        let service = Service::new(root, layout.service(life.role))?;
+        service.set_enabled(false)?;
+        self.around_reset(Moment::Before).await;
+        service.stop().await?;
+        containers::kill_all(root, layout).await?;
+        containers::unmount_all(root, layout).await?;
+        aside::set_aside(root, layout, &Timestamp::now().to_date_time().date().to_string())?;
+        // Started by hand, it would found a cluster on the empty folder.
+        service.undefine()?;
+        self.around_reset(Moment::After).await;
+        agent.remember(|record| record.life = None)
+    }
 }

@@ -42,6 +42,8 @@ pub struct Posts {
     pub health: Option<Condition>,
     /// What pre-flight's checks find wrong while the distro is unready. It is added to `health`.
     pub suspicion: Option<Reason>,
+    /// What is left to do once the distro is ready. It is shown in place of `ready`.
+    pub closing: Option<Condition>,
     /// What is wrong between the node and its coordinator.
     pub link: Option<Reason>,
     pub wrong_clock: bool,
@@ -50,8 +52,15 @@ pub struct Posts {
 }
 
 impl Posts {
+    fn closing_now(&self) -> Option<&Condition> {
+        self.closing
+            .as_ref()
+            .filter(|_| self.health.as_ref().is_some_and(|health| health.state == NodeState::Ready))
+    }
+
     fn condition(&self) -> Condition {
-        let mut condition = self.work.clone().or(self.health.clone()).unwrap_or_else(|| {
+        let shown = self.work.as_ref().or(self.closing_now()).or(self.health.as_ref());
+        let mut condition = shown.cloned().unwrap_or_else(|| {
             let (state, step, cause) = match self.name {
                 None => (NodeState::Pending, Step::ENROLL, "enrolling with the coordinator"),
                 Some(_) => (NodeState::Preparing, Step::PREFLIGHT, "fetching the assignment"),
@@ -115,6 +124,11 @@ impl Board {
     pub fn post(&self, change: impl FnOnce(&mut Posts)) {
         change(&mut self.inner.borrow_mut().posts);
         self.publish();
+    }
+
+    /// The distro is ready, and something is left to do.
+    pub fn is_closing(&self) -> bool {
+        self.inner.borrow().posts.closing_now().is_some()
     }
 
     pub fn take_facts(&self, facts: Facts) {

@@ -33,6 +33,7 @@ impl Mask {
             setup.settings.config.iter().for_each(|(key, value)| self.learn_setting(key, value));
             setup.settings.flags.iter().for_each(|flag| self.learn_named("", flag));
             self.learn_setting("", &serde_json::to_value(&setup.settings.registries).unwrap_or_default());
+            self.learn_setting("", &serde_json::to_value(&setup.settings.proxy).unwrap_or_default());
         }
     }
 

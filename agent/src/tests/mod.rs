@@ -2,6 +2,7 @@
 
 mod checks;
 mod clones;
+mod hooks;
 mod installing;
 mod joining;
 mod link;
