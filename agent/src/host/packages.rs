@@ -8,6 +8,7 @@ mod ostree;
 mod tests;
 
 use manager::Manager;
+use muster_common::wire::Reason;
 
 use super::Job;
 use crate::halt::Halt;
@@ -107,6 +108,6 @@ impl Attempt {
             "check that the node reaches its repositories; if the name differs on this system, give it as `{}:`",
             manager.field()
         );
-        Halt::Failed { reason: muster_common::wire::Reason::new(cause).with_fix(fix), log }
+        Halt::Failed { reason: Reason::new(cause).with_fix(fix), log }
     }
 }

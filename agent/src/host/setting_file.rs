@@ -1,5 +1,8 @@
 //! The small files in which the agent makes the system's settings last.
 
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
+
 use anyhow::Result;
 
 use super::Job;
@@ -9,21 +12,22 @@ use crate::system::{fs, programs};
 pub const HEADER: &str = "# Written by muster-agent, which overwrites changes.\n";
 
 impl Job<'_> {
-    pub(super) fn holds(&self, path: &str, text: &str) -> Result<bool> {
-        Ok(fs::read(&self.root.at(path))?.as_deref() == Some(text.as_bytes()))
+    pub(super) fn holds(&self, path: &str, text: &str, mode: u32) -> bool {
+        let is_alike = |found: Metadata| found.is_file() && found.mode() & 0o7777 == mode;
+        self.root.at(path).symlink_metadata().is_ok_and(is_alike) && self.root.text(path) == text
     }
 
     /// Makes `path` hold `text`, and tells of it if it did not.
     pub(super) async fn keep(&self, kind: &'static str, path: &str, text: &str, mode: u32) -> Result<()> {
-        let file = self.root.at(path);
-        let differs =
-            if self.dry_run { !self.holds(path, text)? } else { fs::ensure(&file, text.as_bytes(), mode)? };
-        if differs {
-            if !self.dry_run {
-                programs::relabel(self.root, &file).await?;
-            }
-            self.changed(kind, path, "written");
+        if self.holds(path, text, mode) {
+            return Ok(());
         }
+        if !self.dry_run {
+            let file = self.root.at(path);
+            fs::ensure(&file, text.as_bytes(), mode)?;
+            programs::relabel(self.root, &file).await?;
+        }
+        self.changed(kind, path, "written");
         Ok(())
     }
 

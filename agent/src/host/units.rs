@@ -6,6 +6,9 @@ mod running;
 mod status;
 mod systemd;
 
+use std::path::PathBuf;
+use std::time::Duration;
+
 use anyhow::Result;
 use muster_common::wire::{Reason, Timeouts, Unit};
 pub(super) use openrc::keep_in_openrc_boot;
@@ -17,7 +20,7 @@ use crate::system::fs;
 
 const KIND: &str = "unit";
 /// A daemon with a bad setting has mostly ended by then, though its start was a success.
-const SETTLING: std::time::Duration = std::time::Duration::from_millis(300);
+const SETTLING: Duration = Duration::from_millis(300);
 
 pub async fn apply(job: &Job<'_>) -> Result<(), Halt> {
     if job.host.units.is_empty() {
@@ -44,7 +47,7 @@ enum Mark {
 }
 
 impl Mark {
-    fn file(self, job: &Job<'_>, unit: &Unit) -> std::path::PathBuf {
+    fn file(self, job: &Job<'_>, unit: &Unit) -> PathBuf {
         let ending = ["unread", "outdated", "finished"][self as usize];
         job.root.at(format!("/run/muster/units/{}.{ending}", unit.name))
     }
@@ -90,7 +93,7 @@ fn wrong_init(unit: &Unit, init: &str, fix: &str) -> Result<(), Halt> {
     Err(Halt::failed(cause, format!("{fix}, or mark it `optional: true`")))
 }
 
-fn wait(job: &Job<'_>, unit: &Unit, doing: &str, recheck: std::time::Duration) -> Halt {
+fn wait(job: &Job<'_>, unit: &Unit, doing: &str, recheck: Duration) -> Halt {
     let reason = Reason::new(format!("{} is {doing}", unit.name));
     match job.wait(&unit.name, Timeouts::USUAL, recheck, reason) {
         Halt::Failed { reason, log } => {

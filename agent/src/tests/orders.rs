@@ -132,6 +132,23 @@ async fn a_worker_starts_once_admitted_and_new_settings_restart_it_only_until_it
 }
 
 #[tokio::test]
+async fn a_new_environment_restarts_a_distro_that_has_not_joined() {
+    let scene = Scene::new().await;
+    let (machine, mut assignment) = (&scene.machine, scene.assignment(Distro::K3s, Role::ControllerWorker));
+    scene.order(1, &assignment, found(1));
+    let story = async {
+        scene.started().await;
+        let value = muster_common::secret::Secret::new("75");
+        setup(&mut assignment).host.environment.insert("GOGC".into(), value);
+        scene.order(2, &assignment, found(1));
+        let starts = || machine.calls("systemctl start --no-block k3s").len();
+        eventually("a restart", || (starts() == 2).then_some(())).await;
+    };
+    scene.with_agent(story).await;
+    assert_eq!(machine.calls("systemctl stop"), ["systemctl stop k3s"]);
+}
+
+#[tokio::test]
 async fn a_single_does_not_start_without_its_datastore() {
     let scene = Scene::new().await;
     scene.order(1, &scene.assignment(Distro::K3s, Role::Single), serve());

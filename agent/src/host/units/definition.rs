@@ -41,7 +41,7 @@ pub async fn write(job: &Job<'_>, unit: &Unit) -> Result<bool, Halt> {
             left_over.push(found);
         }
     }
-    files.retain(|(path, text)| !job.holds(path, text).unwrap_or(false));
+    files.retain(|(path, text)| !job.holds(path, text, 0o644));
     if files.is_empty() && left_over.is_empty() {
         return Ok(false);
     }

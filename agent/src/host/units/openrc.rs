@@ -61,7 +61,7 @@ fn script(service: &str) -> String {
 async fn write(job: &Job<'_>, unit: &Unit) -> Result<bool, Halt> {
     let path = script(unit.short_name());
     match &unit.init_script {
-        Some(text) if !job.holds(&path, text.expose())? => {
+        Some(text) if !job.holds(&path, text.expose(), 0o755) => {
             Mark::Unread.set(job, unit, true)?;
             Mark::Outdated.set(job, unit, true)?;
             job.keep(KIND, &path, text.expose(), 0o755).await?;

@@ -50,6 +50,8 @@ async fn converge(job: &Job<'_>, unit: &Unit, status: &Status, outdated: bool) -
     let (verb, done) = match unit.should_run() {
         Some(false) if !stopped || status.has_job() => ("stop", "stopped"),
         Some(true) | None if !stopped && outdated => ("restart", "restarted"),
+        // It may be the last change that brought it down.
+        None if outdated && status.is_failing() => ("restart", "restarted"),
         Some(true) if status.has_job() => ("start", "started"),
         Some(true) if stopped && (outdated || !finished) => ("start", "started"),
         Some(true) if status.is_failing() => ("restart", "restarted"),
