@@ -15,7 +15,7 @@ use muster_common::wire::{Credentials, Settings};
 use serde_json::{Map, Value, json};
 
 use super::plan::{api_port, append, section, set};
-use super::{Entry, Layout, Plan, PlannedFile, Spec};
+use super::{Entry, Layout, Plan, PlannedFile, Spec, registries};
 
 const CONFIG: &str = "/etc/k0s/k0s.yaml";
 const TOKEN: &str = "/etc/k0s/k0stoken";
@@ -39,6 +39,7 @@ pub fn plan(spec: &Spec) -> Result<Plan> {
     let layout = Layout::of(Distro::K0s);
     let credentials = &spec.assignment.credentials;
     let mut plan = Plan { arguments: arguments(spec), ..Plan::default() };
+    registries::plan_for_k0s(&spec.settings.registries, spec.assignment.version.minor(), &mut plan);
     if spec.role().is_controller() {
         plan.folders = vec![(layout.in_data("pki"), 0o751), (layout.in_data("pki/etcd"), 0o711)];
         plan.pki = spec.pki(&layout.in_data("pki"), 0o640)?;
@@ -81,6 +82,9 @@ fn arguments(spec: &Spec) -> Vec<String> {
     kubelet.push(format!("--hostname-override={}", spec.assignment.name));
     if spec.role().runs_pods() {
         kubelet.push(format!("--node-ip={}", spec.address.ip));
+        if spec.settings.external_cloud_provider {
+            arguments.push("--enable-cloud-provider".to_owned());
+        }
         for (flag, items) in [("labels", spec.labels()), ("taints", spec.settings.taints.clone())] {
             if !items.is_empty() {
                 arguments.push(format!("--{flag}={}", items.join(",")));
@@ -107,14 +111,25 @@ fn cluster_config(spec: &Spec) -> Value {
         let own_port = endpoint.port.is_some_and(|own| own != port);
         set(api, "externalAddress", if own_port { endpoint.to_string() } else { endpoint.host().to_owned() });
     }
+    add_helm_repositories(spec.settings, &mut config);
     let storage = section(&mut config, "storage");
-    if spec.role() == Role::Single {
+    if spec.role() == Role::Single || spec.settings.has_external_datastore() {
         set(storage, "type", "kine");
     } else {
         set(storage, "type", "etcd");
         configure_etcd(spec, section(storage, "etcd"));
     }
     json!({"apiVersion": "k0s.k0sproject.io/v1beta1", "kind": "ClusterConfig", "metadata": {"name": "k0s"}, "spec": config})
+}
+
+fn add_helm_repositories(settings: &Settings, config: &mut Map<String, Value>) {
+    for (name, url) in &settings.helm_repositories {
+        let listed = section(section(config, "extensions"), "helm").entry("repositories").or_insert(json!([]));
+        if let Some(listed) = listed.as_array_mut() {
+            // Unless told so, k0s does not verify a repository's certificate.
+            listed.push(json!({"name": name, "url": url, "insecure": false}));
+        }
+    }
 }
 
 fn configure_etcd(spec: &Spec, etcd: &mut Map<String, Value>) {

@@ -11,7 +11,7 @@ use muster_common::wire::Settings;
 use serde_json::{Map, Value};
 
 use super::plan::{USUAL_API_PORT, api_port, append, set};
-use super::{Entry, Layout, Plan, PlannedFile, Spec};
+use super::{Entry, Layout, Plan, PlannedFile, Spec, registries};
 
 const CONFIG: &str = "/etc/rancher/k3s/config.yaml";
 const NODE_PASSWORD: &str = "/etc/rancher/node/password";
@@ -37,16 +37,19 @@ pub fn plan(spec: &Spec) -> Result<Plan> {
     } else {
         set(&mut config, "token", secure_token(spec, "node", &spec.assignment.credentials.worker_token));
     }
+    let external = spec.settings.has_external_datastore();
     match &spec.entry {
         Entry::Found { .. } => {
             // Only here: a joiner downloads its copy, and from then on the datastore's rules.
             plan.folders =
                 ["server", "server/tls", "server/tls/etcd"].map(|name| (layout.in_data(name), 0o700)).into();
             plan.pki = spec.pki(&layout.in_data("server/tls"), 0o600)?;
-            if spec.role() != Role::Single {
+            if spec.role() != Role::Single && !external {
                 set(&mut config, "cluster-init", true);
             }
         }
+        // The datastore and the token are all that it needs, and another server would refuse it.
+        Entry::Join(_) if external => {}
         Entry::Join(server) => set(&mut config, "server", format!("https://{server}")),
         Entry::Resume => {}
     }
@@ -54,6 +57,7 @@ pub fn plan(spec: &Spec) -> Result<Plan> {
         PlannedFile::private(NODE_PASSWORD, format!("{}\n", spec.node_password.expose())),
         PlannedFile::yaml(CONFIG, &config.into()),
     ];
+    registries::plan_for_k3s(&spec.settings.registries, &mut plan);
     let command = if spec.role().is_controller() { "server" } else { "agent" };
     plan.arguments = [command.to_owned()].into_iter().chain(spec.settings.flags.iter().cloned()).collect();
     Ok(plan)
@@ -68,6 +72,10 @@ fn configure_node(spec: &Spec, config: &mut Map<String, Value>) {
     if spec.role().runs_pods() {
         // Flannel would follow the default route, whatever the node's address.
         config.entry("flannel-iface").or_insert(spec.address.interface.as_str().into());
+        if spec.settings.external_cloud_provider {
+            // k3s passes this only while its own cloud controller is on.
+            append(config, "kubelet-arg", vec!["cloud-provider=external".to_owned()]);
+        }
         append(config, "node-label", spec.labels());
         append(config, "node-taint", spec.settings.taints.clone());
     }
@@ -81,6 +89,9 @@ fn configure_server(spec: &Spec, config: &mut Map<String, Value>) -> Result<()> 
     append(config, "tls-san", spec.public_names());
     if api_port(spec.settings) != USUAL_API_PORT {
         set(config, "https-listen-port", api_port(spec.settings));
+    }
+    if spec.settings.external_cloud_provider {
+        set(config, "disable-cloud-controller", true);
     }
     if spec.role() == Role::Controller {
         set(config, "disable-agent", true);

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use hyper::StatusCode;
+use muster_common::endpoint::Endpoint;
+use rustls::ClientConfig;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -34,12 +36,9 @@ impl<'a> Api<'a> {
             self.open = Some(connection);
             return Ok(response);
         }
-        let access = kubeconfig::access(self.root, self.subject.distro, self.subject.role)?;
-        let tls = trusting(&self.subject.credentials.server_ca)?
-            .with_client_auth_cert(parse_certificates(&access.certificate)?, parse_key(&access.key)?)?;
-        let silent = || format!("the API at {} does not answer", access.server);
-        let connection =
-            Connection::open(&access.server, access.server.host(), tls).await.with_context(silent)?;
+        let (server, tls) = client_tls(self.root, self.subject)?;
+        let silent = || format!("the API at {server} does not answer");
+        let connection = Connection::open(&server, server.host(), tls).await.with_context(silent)?;
         self.open.insert(connection).send(&request).await.with_context(silent)
     }
 
@@ -60,7 +59,15 @@ impl<'a> Api<'a> {
     }
 }
 
-fn succeeded(response: &Response) -> Result<()> {
+/// Where the API is, and how this node proves itself there.
+pub fn client_tls(root: &Root, subject: &Subject) -> Result<(Endpoint, ClientConfig)> {
+    let access = kubeconfig::access(root, subject.distro, subject.role)?;
+    let tls = trusting(&subject.credentials.server_ca)?
+        .with_client_auth_cert(parse_certificates(&access.certificate)?, parse_key(&access.key)?)?;
+    Ok((access.server, tls))
+}
+
+pub fn succeeded(response: &Response) -> Result<()> {
     if response.status.is_success() {
         return Ok(());
     }

@@ -1,5 +1,6 @@
-//! Asking Kubernetes how the node is, and doing the coordinator's tasks there.
+//! Asking Kubernetes how the node is, and doing the coordinator's tasks and the add-ons there.
 
+mod addons;
 mod api;
 mod kubeconfig;
 mod observe;
@@ -8,6 +9,7 @@ mod tasks;
 
 use std::net::IpAddr;
 
+pub use addons::deploy_addons;
 use muster_common::distro::{Distro, Role};
 use muster_common::endpoint::Endpoint;
 use muster_common::ids::NodeName;
@@ -27,6 +29,8 @@ pub struct Subject {
     credentials: Credentials,
     external_ip: Option<IpAddr>,
     k3s_supervisor: Endpoint,
+    external_datastore: bool,
+    has_registry_login: bool,
 }
 
 impl Subject {
@@ -41,6 +45,8 @@ impl Subject {
             credentials: assignment.credentials.clone(),
             external_ip: settings.external_ip,
             k3s_supervisor: k3s::supervisor(settings),
+            external_datastore: settings.has_external_datastore(),
+            has_registry_login: settings.registries.values().any(|registry| registry.login.is_some()),
         }
     }
 }

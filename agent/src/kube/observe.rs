@@ -1,5 +1,7 @@
 //! The loop that watches a started distro.
 
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -9,10 +11,10 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 
 use super::api::Api;
-use super::readiness::{Lease, Node, failing_checks};
+use super::readiness::{AwaitsAddon, Lease, Node, failing_checks};
 use super::{Subject, node_path};
 use crate::agent::{Agent, follow};
-use crate::distro::{Layout, gate, k0s};
+use crate::distro::{Layout, gate, k0s, registries};
 use crate::init::Service;
 use crate::net::Request;
 use crate::progress::Condition;
@@ -73,6 +75,7 @@ impl Observer<'_> {
     /// Posts how the distro is, and returns how long until the next look.
     async fn look(&mut self) -> Duration {
         let board = &self.agent.board;
+        self.hide_registry_logins();
         let mut serving = false;
         let outcome = self.examine(&mut serving).await;
         let (health, pause) = match outcome
@@ -90,11 +93,23 @@ impl Observer<'_> {
                 let slow = self.unready_since.elapsed() > SLOW;
                 let pause =
                     if self.unready_since.elapsed() > SLOW * 3 { WHILE_STUCK } else { WHILE_STARTING };
-                (self.explain(format!("{error:#}"), slow).await, pause)
+                let mut health = self.explain(format!("{error:#}"), slow).await;
+                if let Some(AwaitsAddon(reason)) = error.downcast_ref().filter(|_| self.exits < 2) {
+                    (health.reason, health.log) = (Some(reason.clone()), Vec::new());
+                }
+                (health, pause)
             }
         };
         board.post(|posts| (posts.health, posts.standing.serving) = (Some(health), serving));
         pause
+    }
+
+    /// At every look, since k0s writes the file anew whenever it starts or a drop-in changes.
+    fn hide_registry_logins(&self) {
+        if self.subject.has_registry_login && self.subject.distro == Distro::K0s {
+            let merged = self.agent.root.at(registries::K0S_MERGED_CONFIG);
+            let _ = std::fs::set_permissions(merged, Permissions::from_mode(0o600));
+        }
     }
 
     async fn explain(&mut self, cause: String, slow: bool) -> Condition {
@@ -145,6 +160,9 @@ impl Observer<'_> {
             self.agent.remember_of_life(|life| life.joined = true)?;
         }
         self.annotate(&node).await?;
+        if let Some(awaited) = node.awaited_addon() {
+            return Err(awaited.into());
+        }
         if let Some(why) = node.why_not_ready() {
             bail!(why);
         }

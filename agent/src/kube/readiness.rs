@@ -3,13 +3,28 @@
 use std::collections::BTreeMap;
 
 use muster_common::timestamp::Timestamp;
+use muster_common::wire::Reason;
 use serde::Deserialize;
+
+const UNINITIALIZED: &str = "node.cloudprovider.kubernetes.io/uninitialized";
+
+/// Something that runs on the cluster has yet to do its part, so the distro's log would not help.
+#[derive(Debug, thiserror::Error)]
+#[error("{}", .0.cause)]
+pub struct AwaitsAddon(pub Reason);
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Node {
     pub metadata: Metadata,
+    spec: NodeSpec,
     status: NodeStatus,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+struct NodeSpec {
+    taints: Vec<BTreeMap<String, Option<String>>>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -60,6 +75,20 @@ impl Node {
         self.condition("Ready")
             .and_then(|ready| ready.last_heartbeat_time)
             .is_some_and(|at| at >= distro_started)
+    }
+
+    pub fn awaited_addon(&self) -> Option<AwaitsAddon> {
+        let no_network = |ready: &NodeCondition| ready.status != "True" && ready.message.contains("NetworkPluginNotReady");
+        let tainted = |taint: &BTreeMap<_, Option<String>>| taint.get("key").and_then(Option::as_deref) == Some(UNINITIALIZED);
+        let awaited = match (self.condition("Ready").is_some_and(no_network), self.spec.taints.iter().any(tainted)) {
+            (true, true) => "a pod network (CNI), and for a cloud controller to initialize it",
+            (true, false) => "a pod network (CNI)",
+            (false, true) => "a cloud controller to initialize it",
+            (false, false) => return None,
+        };
+        let fix = "if this lasts, check that the distro, `manifests` or `charts` provides one; `muster get clusters` \
+                   shows what is not applied, and `kubectl get pods -A` what does not run";
+        Some(AwaitsAddon(Reason::new(format!("the Node waits for {awaited}")).with_fix(fix)))
     }
 
     pub fn why_not_ready(&self) -> Option<String> {

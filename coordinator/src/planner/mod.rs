@@ -24,12 +24,16 @@ use state::{Controller, Membership, Phase};
 pub struct Policy {
     /// The most controllers that may found together: 1, 3 or 5.
     largest_set: usize,
+    external_datastore: bool,
 }
 
 impl Policy {
     pub fn of(spec: &Spec) -> Self {
-        let together = spec.distro == Distro::K0s && spec.founding == FoundingMode::Together;
-        Self { largest_set: if together { founding::set_size(spec.controller_seats() as usize) } else { 1 } }
+        // Two first starts on one database would race to make its tables and, on k3s, its keys.
+        let external_datastore = spec.external_datastore().is_some();
+        let together = spec.distro == Distro::K0s && spec.founding == FoundingMode::Together && !external_datastore;
+        let largest_set = if together { founding::set_size(spec.controller_seats() as usize) } else { 1 };
+        Self { largest_set, external_datastore }
     }
 }
 
@@ -71,6 +75,7 @@ pub struct Plan {
 
 pub fn plan(control: &ControlPlane, policy: Policy, change: Change, now: Timestamp) -> Plan {
     let mut plan = Plan { control: control.clone(), decisions: Vec::new(), deadline: None };
+    plan.control.external_datastore = policy.external_datastore;
     plan.absorb(change, now);
     plan.advance_founding(policy, now);
     plan.advance_joins();
@@ -96,8 +101,8 @@ impl Plan {
                 if let Some(controller) =
                     removed.filter(|controller| controller.membership != Membership::Outside)
                 {
-                    let departure =
-                        Departure { address: controller.etcd_address, name: controller.name, asked: false };
+                    let address = controller.etcd_address.filter(|_| !control.external_datastore);
+                    let departure = Departure { address, name: controller.name, asked: false };
                     control.departures.insert(id, departure);
                 }
             }

@@ -16,7 +16,11 @@ pub enum Gate {
     StandingDown(Vec<NodeName>),
     Joiner(NodeName),
     Departure(NodeName),
+    /// With an external datastore: its Node must go before a newcomer can have the name.
+    Clearing(NodeName),
     NoServingController,
+    /// With an external datastore: these are on record, and none of them serves.
+    SilentMembers(Vec<NodeName>),
     SameAddress(NodeName),
     /// Its turn has come as soon as it is prepared.
     OwnPreparation,
@@ -51,6 +55,9 @@ impl Gate {
             Self::Joiner(name) => Reason::new(format!("controllers join one at a time; waiting for {name}"))
                 .with_fix(format!("if {name} cannot be brought up, run `muster node remove {name}`")),
             Self::Departure(name) => Reason::new(format!("waiting until the removed {name} has left etcd")),
+            Self::Clearing(name) => Reason::new(format!("waiting until the removed {name} is cleared away")),
+            Self::SilentMembers(names) => Reason::new(format!("waiting for {} to serve", list(names)))
+                .with_fix(format!("check the datastore; {}", if_lost(names))),
             Self::NoServingController => {
                 Reason::new("no controller is serving, and the cluster is never founded twice")
                     .with_fix("bring a controller back; `muster get nodes` shows what is wrong with each")
@@ -112,7 +119,9 @@ impl ControlPlane {
     /// etcd takes a new member only while all that it lists are up.
     pub(super) fn obstacle_to_joining(&self) -> Option<Gate> {
         let late = self.names(Membership::Founder);
-        if self.task_runner().is_none() {
+        if self.external_datastore {
+            self.obstacle_to_sharing_datastore()
+        } else if self.task_runner().is_none() {
             Some(Gate::NoServingController)
         } else if !late.is_empty() {
             Some(Gate::Founders(late))
@@ -120,6 +129,16 @@ impl ControlPlane {
             Some(Gate::Departure(departure.name.clone()))
         } else {
             self.names(Membership::Joiner).pop().map(Gate::Joiner)
+        }
+    }
+
+    /// Once every member has been removed, a newcomer takes the cluster up from the datastore alone.
+    fn obstacle_to_sharing_datastore(&self) -> Option<Gate> {
+        let members = self.names(Membership::Member);
+        match (self.task_runner(), self.departures.values().next()) {
+            (None, _) if !members.is_empty() => Some(Gate::SilentMembers(members)),
+            (Some(_), Some(departure)) => Some(Gate::Clearing(departure.name.clone())),
+            _ => self.names(Membership::Joiner).pop().map(Gate::Joiner),
         }
     }
 

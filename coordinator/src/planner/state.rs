@@ -18,6 +18,9 @@ pub struct ControlPlane {
     pub(super) departures: BTreeMap<NodeId, Departure>,
     /// A node has shown that the store lacks some of the cluster's history, which may hold a founding.
     pub(super) outdated: bool,
+    /// The cluster's data is on none of its controllers, and there is no quorum to keep.
+    #[serde(default)]
+    pub(super) external_datastore: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -112,13 +115,14 @@ impl ControlPlane {
     }
 
     pub fn is_leaving_etcd(&self, id: &NodeId) -> bool {
-        self.is_founded() && self.departures.contains_key(id)
+        !self.external_datastore && self.is_founded() && self.departures.contains_key(id)
     }
 
     /// Whether a controller that has yet to report that it serves may be what etcd's quorum rests on.
     pub fn needs_for_quorum(&self, id: &NodeId) -> bool {
         let voters = self.with(Membership::Member).count() + self.with(Membership::Founder).count();
         match self.controllers.get(id).map(|controller| controller.membership) {
+            _ if self.external_datastore => false,
             Some(Membership::Founder) => {
                 self.is_founded() && (voters - 1) * 2 <= voters + self.departures.len()
             }

@@ -80,3 +80,13 @@ fn a_join_token_is_a_packed_kubeconfig_for_its_role() {
         assert_eq!(kubeconfig["clusters"][0]["cluster"], cluster);
     }
 }
+
+#[test]
+fn an_external_datastore_replaces_etcd_and_repositories_are_verified() {
+    let kine = json!({"dataSource": "postgres://u:p@db/k"});
+    let settings = json!({"config": {"storage": {"kine": kine}}, "helmRepositories": {"r": "https://r.test"}});
+    let config = &plan(Distro::K0s, Role::Controller, settings, join()).document(CONFIG)["spec"];
+    assert_eq!(config["storage"], json!({"type": "kine", "kine": kine}));
+    let repository = json!({"name": "r", "url": "https://r.test", "insecure": false});
+    assert_eq!(config["extensions"]["helm"]["repositories"], json!([repository]));
+}

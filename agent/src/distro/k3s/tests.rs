@@ -68,3 +68,25 @@ fn the_supervisor_is_on_loopback_unless_it_is_bound_elsewhere() {
         assert_eq!(supervisor(&serde_json::from_value(settings).unwrap()).to_string(), expected);
     }
 }
+
+#[test]
+fn with_an_external_datastore_no_server_founds_or_joins_etcd() {
+    let settings = json!({"config": {"datastore-endpoint": "postgres://u:p@db/k"}});
+    let found = Entry::Found { grant: GrantId(1), founders: &[] };
+    for (entry, pki_files) in [(found, 2), (Entry::Join("10.0.0.2:6443".parse().unwrap()), 0)] {
+        let plan = plan(Distro::K3s, Role::ControllerWorker, settings.clone(), entry);
+        let config = plan.document(CONFIG);
+        assert!(config["cluster-init"].is_null() && config["server"].is_null());
+        assert_eq!((&plan.arguments[..], plan.pki.len()), (&["server".to_owned()][..], pki_files));
+    }
+}
+
+#[test]
+fn an_external_cloud_provider_replaces_the_built_in_one() {
+    let settings = json!({"externalCloudProvider": true, "config": {"kubelet-arg": ["v=2"]}});
+    for (role, off) in [(Role::ControllerWorker, json!(true)), (Role::Worker, Value::Null)] {
+        let config = plan(Distro::K3s, role, settings.clone(), Entry::Resume).document(CONFIG);
+        let found = ["kubelet-arg", "disable-cloud-controller", "node-ip"].map(|key| config[key].clone());
+        assert_eq!(found, [json!(["v=2", "cloud-provider=external"]), off, json!("10.0.0.1")]);
+    }
+}

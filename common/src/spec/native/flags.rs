@@ -17,7 +17,7 @@ fn table(distro: Distro) -> Table {
 }
 
 /// Splits `--name`, `--name=value` or `--name value`.
-fn split(flag: &str) -> Option<(&str, Option<&str>)> {
+pub(super) fn split(flag: &str) -> Option<(&str, Option<&str>)> {
     let rest = flag.trim().strip_prefix("--")?;
     Some(rest.split_once(['=', ' ']).map_or((rest, None), |(name, value)| (name, Some(value.trim_start()))))
 }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::Barred::{self, Managed, NotYet};
 use super::Kind::{Any, Bool, Number, Text, TextList, TextMap};
 use super::flags::check_kubelet_argument;
-use super::{Config, Kind, Side, Site, Table, as_port, lists};
+use super::{Config, Kind, Side, Site, Table, as_port, datastore, lists};
 use crate::distro::Role;
 use crate::spec::problem::{Path, Problems};
 use crate::spec::types::Spec;
@@ -48,7 +48,9 @@ const KEYS: &[(&str, Kind, &str)] = &[
     ("api", TextList, "sans"),
     ("api.ca storage.etcd.ca", Text, "expiresAfter certificatesExpireAfter"),
     ("storage", Text, "type"),
-    ("storage", Any, "kine"),
+    ("storage.kine", Text, "dataSource"),
+    ("storage.kine", TextMap, "extraArgs"),
+    ("storage.kine", TextList, "rawArgs"),
     ("storage.etcd", Text, "peerAddress"),
     ("storage.etcd", Any, "externalCluster"),
     ("network", Text, "provider podCIDR serviceCIDR clusterDomain primaryAddressFamily"),
@@ -113,9 +115,8 @@ const KEYS: &[(&str, Kind, &str)] = &[
 const BARRED: &[(&str, Barred)] = &[
     ("api.address storage.etcd.peerAddress", Managed("use `nodeIP`")),
     ("api.externalAddress", Managed("use `endpoint`")),
-    ("storage.type", Managed("role `single` uses kine, and every other controller etcd")),
     ("installConfig.users", Managed("k0s needs its default user names")),
-    ("storage.kine storage.etcd.externalCluster", NotYet("an external datastore")),
+    ("storage.etcd.externalCluster", NotYet("an external etcd on k0s")),
 ];
 
 const ETCD_ARGUMENTS: &[(&str, Barred)] = &[(
@@ -164,6 +165,7 @@ pub(super) fn normalize(site: &Site<'_>, path: &Path, config: &mut Config) {
         );
     } else {
         normalize_section(site, path, "", config);
+        datastore::check_k0s_storage(site, path, config);
     }
 }
 
@@ -209,6 +211,7 @@ fn check_value(site: &Site<'_>, path: &Path, dotted: &str, value: &Value) {
             site.problems.error(path, "expected a port")
         }
         "network.dualStack.enabled" if value == true => site.problems.unsupported(path, "dual stack"),
+        "storage.kine.dataSource" => datastore::check_url(site, path, value.as_str().unwrap_or_default()),
         "storage.etcd.extraArgs" => {
             for name in value.as_object().into_iter().flat_map(|arguments| arguments.keys()) {
                 site.bars(&path.key(name), ETCD_ARGUMENTS, name);

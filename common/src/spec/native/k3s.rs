@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::Barred::{self, Managed, NotYet};
 use super::flags::check_kubelet_argument;
-use super::{Config, Kind, Side, Site, Table, as_port, lists, look_up, names};
+use super::{Config, Kind, Side, Site, Table, as_port, datastore, lists, look_up, names};
 use crate::distro::Role;
 use crate::spec::problem::Path;
 
@@ -57,17 +57,13 @@ const BARRED: &[(&str, Barred)] = &[
     ("config", Managed("use `config`")),
     ("data-dir", Managed("mount a volume at /var/lib/rancher with `host.volumes`")),
     ("supervisor-port apiserver-port", Managed("use `https-listen-port`")),
-    (
-        "datastore-endpoint datastore-cafile datastore-certfile datastore-keyfile",
-        NotYet("an external datastore"),
-    ),
     ("rootless", NotYet("rootless k3s")),
 ];
 
 const ONLY_IN_CONFIG: &[(&str, Barred)] = &[
     (API_PORT, Managed("set it under `config`")),
     (
-        "etcd-s3-access-key etcd-s3-secret-key etcd-s3-session-token vpn-auth",
+        "datastore-endpoint etcd-s3-access-key etcd-s3-secret-key etcd-s3-session-token vpn-auth",
         Managed("set it under `config`, since every user of a node can read a command line"),
     ),
 ];
@@ -96,6 +92,9 @@ pub(super) fn normalize(site: &Site<'_>, path: &Path, config: &mut Config) {
             }
             Ok(coerced) => *value = coerced,
             Err(cause) => site.problems.error(&path, cause),
+        }
+        if let ("datastore-endpoint", Some(url)) = (name, value.as_str()) {
+            datastore::check_url(site, &path, url);
         }
         let items: Vec<&str> = value.as_array().into_iter().flatten().filter_map(Value::as_str).collect();
         check_value(site, &path, name, &items);

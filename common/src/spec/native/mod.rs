@@ -1,6 +1,7 @@
 //! `config` and `flags`: the distro's own settings, checked here because the distros drop many typos
 //! in silence and answer others by not starting.
 
+mod datastore;
 mod flags;
 mod k0s;
 mod k3s;
@@ -203,6 +204,29 @@ pub(super) fn api_port(spec: &Spec) -> u16 {
             Distro::K0s => config.get("api")?.get("port"),
         });
     port.and_then(as_port).unwrap_or(DEFAULT_API_PORT)
+}
+
+/// Whether any layer gives this setting a value that `fits`, in `config` or among `flags`.
+fn sets(spec: &Spec, name: &str, fits: fn(&str) -> bool) -> bool {
+    spec.layers().any(|(_, layer)| {
+        let flags = layer.flags.iter().filter_map(|flag| flags::split(flag));
+        layer.config.get(name).is_some_and(|value| fits(&value.to_string()))
+            || flags.filter(|(flag, _)| *flag == name).any(|(_, value)| fits(value.unwrap_or("true")))
+    })
+}
+
+pub(super) fn turns_off_helm(spec: &Spec) -> bool {
+    sets(spec, "disable-helm-controller", |value| value == "true")
+        || sets(spec, "disable-components", |list| list.split(',').any(|component| component == "helm"))
+}
+
+pub(super) fn turns_on_own_cloud_provider(spec: &Spec) -> bool {
+    sets(spec, "disable-cloud-controller", |value| value == "false")
+        || sets(spec, "enable-k0s-cloud-provider", |value| value == "true")
+}
+
+pub(super) fn names_registries_file(spec: &Spec) -> bool {
+    sets(spec, "private-registry", |_| true)
 }
 
 fn as_port(value: &Value) -> Option<u16> {

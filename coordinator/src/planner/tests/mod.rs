@@ -30,7 +30,7 @@ impl Bench {
     fn new(largest_set: usize) -> Self {
         Self {
             control: ControlPlane::default(),
-            policy: Policy { largest_set },
+            policy: Policy { largest_set, external_datastore: false },
             now: Timestamp::from_millis(0),
             deadline: None,
         }

@@ -163,3 +163,22 @@ fn a_founder_whose_address_changed_starts_over() {
     bench.report(1, prepared(7));
     assert_eq!(bench.says(1), "stand down #1");
 }
+
+#[test]
+fn with_an_external_datastore_a_newcomer_succeeds_the_last_controller() {
+    let mut bench = Bench::new(1);
+    bench.policy.external_datastore = true;
+    bench.boot(&[1, 2]);
+    assert_eq!([bench.says(1), bench.says(2)], ["found #1 with c1", "waiting for c1 to found the cluster"]);
+    bench.serve(1, Some(1));
+    bench.serve(2, None);
+    let decisions = bench.change(Change::Removed(id(2)));
+    assert!(matches!(&decisions[..], [Decision::Forget(_, gone)] if gone.address.is_none()));
+    assert!(!bench.control.is_leaving_etcd(&id(2)));
+    bench.boot(&[3, 4]);
+    assert_eq!(bench.says(3), "waiting until the removed c2 is cleared away");
+    bench.change(Change::WentSilent(id(1)));
+    assert_eq!(bench.says(3), "waiting for c1 to serve");
+    bench.change(Change::Removed(id(1)));
+    assert_eq!([bench.says(3), bench.says(4)], ["join ", "controllers join one at a time; waiting for c3"]);
+}
