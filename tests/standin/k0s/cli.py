@@ -28,7 +28,7 @@ CONTROLLER = WORKER | declare(
     list="disable-components",
 )
 SHORT = {"c": "config", "d": "debug", "l": "logging", "v": "verbose"}
-NOT_MODELED = ("cri-socket", "enable-cloud-provider", "init-only")
+NOT_MODELED = ("cri-socket", "init-only")
 
 
 def version(flags: Flags) -> None:

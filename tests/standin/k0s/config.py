@@ -97,6 +97,8 @@ class Config:
                 raise Fatal("node-local load balancing cannot be used in a single-node cluster")
         if self._get("spec.storage.etcd.externalCluster", dict[str, Any]()):
             raise not_modeled("an external etcd")
+        if self.storage == "kine" and self._get("spec.storage.kine.dataSource", ""):
+            raise not_modeled("kine on a data source of its own")
 
 
 def load(flags: Flags) -> Config:

@@ -23,6 +23,8 @@ def describe_kubelet(flags: Flags) -> kubelet.Kubelet:
     if stray := [word for word in words if not word.startswith("-")]:
         raise Fatal(f"--kubelet-extra-args takes --flag=value, not {stray[0]!r}")
     extra_args = component_args(words)
+    if flags.is_on("enable-cloud-provider"):
+        extra_args.setdefault("cloud-provider", "external")
     return kubelet.Kubelet(
         name=extra_args.get("hostname-override", socket.gethostname()).lower(),
         labels=kubelet.parse_labels(flags.comma_items("labels")),

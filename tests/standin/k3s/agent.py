@@ -25,12 +25,11 @@ START_SECONDS = 15 * 60
 
 
 def describe_kubelet(flags: Flags) -> kubelet.Kubelet:
-    extra_args = component_args(flags.items("kubelet-arg"))
     return kubelet.Kubelet(
         name=(flags.text("node-name") or socket.gethostname()).lower(),
         labels=kubelet.parse_labels(flags.comma_items("node-label")),
         taints=kubelet.parse_taints(flags.items("node-taint")),
-        extra_args={"cloud-provider": "external", **extra_args},
+        extra_args=component_args(flags.items("kubelet-arg")),
     )
 
 
@@ -73,7 +72,11 @@ def join(flags: Flags, node: kubelet.Kubelet, url: str, token: str) -> Client:
 
     kubelet.start_containerd(folder, CONTAINERD_SOCKET, flags.text("pause-image", PAUSE_IMAGE))
     await_success("reach the API server", lambda: api.text("/readyz"), START_SECONDS)
-    node = replace(node, extra_args={"node-ip": addresses, **node.extra_args})
+    own_args = {"node-ip": addresses}
+    settings = await_success("read the settings", lambda: supervisor.call("/v1-k3s/config"), 60)
+    if not settings["disable-cloud-controller"]:
+        own_args["cloud-provider"] = "external"
+    node = replace(node, extra_args=own_args | dict(node.extra_args))
     node.start(Path("/var/lib/kubelet"), CONTAINERD_SOCKET, kubeconfig, folder / "client-ca.crt")
 
     external = ",".join(flags.comma_items("node-external-ip")) or None

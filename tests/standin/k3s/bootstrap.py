@@ -8,6 +8,7 @@ from standin import pki
 from standin.client import Json, Refused
 from standin.flags import Flags
 from standin.k3s import config
+from standin.k3s.external import ExternalEtcd
 from standin.k3s.tokens import Token, ca_hash, password_of
 from standin.runtime import Fatal, log, write
 
@@ -59,6 +60,15 @@ class Bootstrap:
         ours = config.critical(self._flags)
         if differing := [name for name in ours if ours[name] != theirs[name]]:
             raise Fatal(f"critical configuration value mismatch between servers: {differing}")
+
+    def share_through(self, datastore: ExternalEtcd) -> None:
+        """The first server leaves its set there, and later ones take it."""
+        if shared := datastore.load_bootstrap():
+            write(self._stored, shared)
+        self.restore()
+        self.complete()
+        if not shared:
+            datastore.save_bootstrap(self._stored.read_text())
 
     def restore(self) -> None:
         """Brings the files in line with the datastore, if there is one yet."""

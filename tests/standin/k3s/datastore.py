@@ -15,7 +15,7 @@ from standin.k3s.bootstrap import Bootstrap
 from standin.k3s.tokens import Token
 from standin.runtime import log, not_modeled, repeat, retry, write
 
-Mode = Literal["resume", "join", "found", "sqlite"]
+Mode = Literal["resume", "join", "found", "sqlite", "external"]
 
 JOIN_PATH = "/v1-k3s/standin/members"
 
@@ -32,6 +32,8 @@ def choose(flags: Flags) -> Mode:
         member.rename(f"{member}-old-{int(time.time())}")
     if (member / "member/wal").exists():
         return "resume"
+    if flags.text("datastore-endpoint"):
+        return "external"
     if flags.text("server") and config.secret(flags, "token"):
         return "join"
     if flags.is_on("cluster-init") or was_removed:

@@ -63,7 +63,6 @@ SHORT = {"c": "config", "d": "data-dir", "i": "node-ip", "l": "log", "s": "serve
 NOT_MODELED = {
     "cluster-reset",
     "container-runtime-endpoint",
-    "datastore-endpoint",
     "disable-apiserver",
     "disable-etcd",
     "docker",

@@ -13,8 +13,9 @@ REMOVED = "etcd.k3s.cattle.io/removed-node-name"
 
 
 class NodeController:
-    def __init__(self, plane: ControlPlane) -> None:
+    def __init__(self, plane: ControlPlane, *, is_cloud_provider: bool) -> None:
         self._plane = plane
+        self._is_cloud_provider = is_cloud_provider
 
     def sync(self) -> None:
         if not self._plane.is_leader():
@@ -31,8 +32,10 @@ class NodeController:
                 self._remove_member(annotations)
                 changes = {MEMBER: None, REMOVED: annotations[MEMBER]}
                 self._patch(node, {"metadata": {"annotations": changes}})
-            elif INTERNAL_IPS in annotations:
+            elif INTERNAL_IPS in annotations and self._is_cloud_provider:
                 self._initialize(node)
+            elif INTERNAL_IPS in annotations and FINALIZER not in metadata.get("finalizers", []):
+                self._patch(node, {"metadata": {"finalizers": [FINALIZER]}})
 
     def _patch(self, node: Json, change: Json, subresource: str = "") -> Json:
         path = f"{NODES}/{node['metadata']['name']}{subresource}"

@@ -10,8 +10,9 @@ from standin.client import Refused
 from standin.control_plane import ControlPlane, service_hosts
 from standin.etcd import Etcd
 from standin.flags import Flags, component_args
-from standin.k3s import agent, config, datastore
+from standin.k3s import agent, config, datastore, helm
 from standin.k3s.bootstrap import Bootstrap
+from standin.k3s.external import ExternalEtcd
 from standin.k3s.node_controller import MEMBER, NodeController
 from standin.k3s.supervisor import Supervisor
 from standin.manifests import Applier
@@ -74,15 +75,19 @@ def manifest_files(folder: Path) -> list[Path]:
 def start_controllers(flags: Flags, plane: ControlPlane, kubeconfig: Path) -> None:
     plane.start_controller_manager(component_args(flags.items("kube-controller-manager-arg")))
     plane.start_scheduler(component_args(flags.items("kube-scheduler-arg")))
-    repeat(NodeController(plane).sync, every=1)
-    repeat(lambda: promote_learners(plane.etcd), every=1)
+    is_cloud_provider = not flags.is_on("disable-cloud-controller")
+    repeat(NodeController(plane, is_cloud_provider=is_cloud_provider).sync, every=1)
+    if not flags.text("datastore-endpoint"):
+        repeat(lambda: promote_learners(plane.etcd), every=1)
+    if not flags.is_on("disable-helm-controller"):
+        repeat(lambda: helm.sync(plane.admin) if plane.is_leader() else None, every=2)
     applier, manifests = Applier(kubeconfig), config.data_dir(flags) / "server/manifests"
     repeat(lambda: applier.sync(manifest_files(manifests), prune=False), every=15)
 
 
 def mark_as_server(flags: Flags, plane: ControlPlane, node: str) -> None:
     labels, annotations = {"node-role.kubernetes.io/control-plane": "true"}, {}
-    if not plane.alone:
+    if not plane.alone and not flags.text("datastore-endpoint"):
         labels["node-role.kubernetes.io/etcd"] = "true"
         annotations[MEMBER] = datastore.member_name(flags, node)
     change = {"metadata": {"labels": labels, "annotations": annotations}}
@@ -94,19 +99,25 @@ def run(flags: Flags) -> None:
     node, mode, bootstrap = agent.describe_kubelet(flags), datastore.choose(flags), Bootstrap(flags)
     if mode == "join":
         bootstrap.download(flags.text("server"))
-    bootstrap.restore()
-    bootstrap.complete()
+    if mode == "external":
+        bootstrap.share_through(ExternalEtcd(flags.text("datastore-endpoint")))
+    else:
+        bootstrap.restore()
+        bootstrap.complete()
 
     plane = prepare(flags, bootstrap, node.name, alone=mode == "sqlite")
     url = f"https://127.0.0.1:{config.port(flags)}"
     kubeconfig = write_kubeconfigs(flags, plane, url)
-    supervisor = Supervisor(flags, bootstrap, plane, joinable=mode != "sqlite")
+    supervisor = Supervisor(flags, bootstrap, plane, joinable=mode not in ("sqlite", "external"))
     host, client_ca = flags.text("bind-address"), plane.client_ca.files.cert
     serve(host, config.port(flags), plane.serving, client_ca, supervisor.handle)
 
-    datastore.start(flags, mode, bootstrap, node.name)
-    plane.etcd.await_quorum(agent.START_SECONDS)
     api_args = {"bind-address": "127.0.0.1", "advertise-address": advertised_address(flags)}
+    if mode == "external":
+        api_args["etcd-servers"] = flags.text("datastore-endpoint")
+    else:
+        datastore.start(flags, mode, bootstrap, node.name)
+        plane.etcd.await_quorum(agent.START_SECONDS)
     api_args |= component_args(flags.items("kube-apiserver-arg"))
     plane.start_api_server(api_args, agent.START_SECONDS)
     start_controllers(flags, plane, kubeconfig)
