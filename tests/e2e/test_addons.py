@@ -107,7 +107,9 @@ def await_reason(cluster: Cluster, nodes: list[Node], reason: str) -> None:
     wait_for(f"every node to say: {reason}", reached, 150)
 
 
-@pytest.mark.parametrize("distro", [pytest.param("k0s", marks=pytest.mark.ci), "k3s"], indirect=True)
+@pytest.mark.parametrize(
+    "distro", [pytest.param("k0s", marks=pytest.mark.ci), "k3s"], indirect=True
+)
 def test_nodes_wait_for_a_pod_network_from_manifests_and_a_broken_one_is_named(
     cluster: Cluster,
 ) -> None:
