@@ -34,6 +34,8 @@ pub async fn run(root: Root) -> Result<()> {
         preflight::watch(&agent),
         // The tasks in `inbox` to the cluster.
         kube::perform_tasks(&agent),
+        // The add-ons in `inbox` to the cluster.
+        kube::deploy_addons(&agent),
         // The board to the coordinator.
         link::report(&agent, &link),
     );

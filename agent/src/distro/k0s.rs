@@ -124,7 +124,8 @@ fn cluster_config(spec: &Spec) -> Value {
 
 fn add_helm_repositories(settings: &Settings, config: &mut Map<String, Value>) {
     for (name, url) in &settings.helm_repositories {
-        let listed = section(section(config, "extensions"), "helm").entry("repositories").or_insert(json!([]));
+        let listed =
+            section(section(config, "extensions"), "helm").entry("repositories").or_insert(json!([]));
         if let Some(listed) = listed.as_array_mut() {
             // Unless told so, k0s does not verify a repository's certificate.
             listed.push(json!({"name": name, "url": url, "insecure": false}));

@@ -10,6 +10,7 @@ pub mod k0s;
 pub mod k3s;
 pub mod preflight;
 pub mod proxy;
+pub mod registries;
 
 mod layout;
 mod plan;

@@ -15,6 +15,8 @@ use crate::system::network::Address;
 use crate::system::{Root, fs};
 
 pub const USUAL_API_PORT: u16 = 6443;
+/// The first line of a file that may be removed again.
+const MARK: &str = "# Written by muster; changes are overwritten.\n";
 
 /// How the distro gets into its cluster if it finds no state of its own.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -24,7 +26,7 @@ pub enum Entry<'a> {
         founders: &'a [Peer],
     },
     Join(Endpoint),
-    /// Not at all: a `single` whose cluster exists.
+    /// Not at all: a `single` whose cluster exists, or a controller that has only its external datastore.
     Resume,
 }
 
@@ -50,6 +52,8 @@ pub struct Plan {
     /// Written only where absent: the distro takes them over, and dies if they change.
     pub pki: Vec<PlannedFile>,
     pub files: Vec<PlannedFile>,
+    /// Files and folders in which marked files that are no longer planned are removed.
+    pub swept: Vec<&'static str>,
     pub arguments: Vec<String>,
 }
 
@@ -100,6 +104,10 @@ impl PlannedFile {
         Self { path: path.into(), content: Secret::new(content), mode: 0o600 }
     }
 
+    pub fn marked(path: impl Into<String>, content: &str) -> Self {
+        Self::private(path, format!("{MARK}{content}"))
+    }
+
     /// JSON is YAML in which no string can be taken for a number or a boolean.
     pub fn yaml(path: impl Into<String>, document: &Value) -> Self {
         Self::private(path, format!("{document:#}\n"))
@@ -114,7 +122,19 @@ impl Plan {
     pub fn write(&self, root: &Root) -> Result<()> {
         self.folders.iter().try_for_each(|(folder, mode)| fs::create_folder(&root.at(folder), *mode))?;
         let absent = self.pki.iter().filter(|file| root.at(&file.path).symlink_metadata().is_err());
-        absent.chain(&self.files).try_for_each(|file| file.write(root))
+        absent.chain(&self.files).try_for_each(|file| file.write(root))?;
+        self.swept.iter().try_for_each(|path| self.sweep(root, &root.at(path)))
+    }
+
+    fn sweep(&self, root: &Root, path: &Path) -> Result<()> {
+        if fs::is_real_folder(path) {
+            return fs::list(path)?.iter().try_for_each(|below| self.sweep(root, below));
+        }
+        let planned = self.files.iter().any(|file| root.at(&file.path) == path);
+        if !planned && fs::read(path)?.is_some_and(|bytes| bytes.starts_with(MARK.as_bytes())) {
+            fs::remove(path)?;
+        }
+        Ok(())
     }
 
     #[cfg(test)]

@@ -70,7 +70,8 @@ pub fn plan_for_k0s(registries: &Registries, minor: u32, plan: &mut Plan) {
         if let Some(login) = &registry.login {
             let (username, password) = (quoted(&login.username), quoted(login.password.expose()));
             let host = quoted(contacted_as(name));
-            drop_in += &format!("[{table}.configs.{host}.auth]\nusername = {username}\npassword = {password}\n");
+            drop_in +=
+                &format!("[{table}.configs.{host}.auth]\nusername = {username}\npassword = {password}\n");
         }
     }
     plan.files.push(PlannedFile::marked(K0S_DROP_IN, &drop_in));
@@ -163,7 +164,10 @@ mod tests {
         let ca = ca_path(K3S_FOLDER, "m.test:5000");
         assert_eq!(file["mirrors"]["docker.io"], json!({"endpoint": ["https://m.test:5000/v2/hub"]}));
         assert_eq!(file["configs"]["registry-1.docker.io"]["auth"]["password"], "a\"b\\c # d");
-        assert_eq!(file["configs"]["m.test:5000"], json!({"tls": {"ca_file": ca, "insecure_skip_verify": true}}));
+        assert_eq!(
+            file["configs"]["m.test:5000"],
+            json!({"tls": {"ca_file": ca, "insecure_skip_verify": true}})
+        );
         assert_eq!(written(&machine, &ca), "PEM\n");
 
         write(&Registries::new());

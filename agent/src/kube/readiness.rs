@@ -78,14 +78,18 @@ impl Node {
     }
 
     pub fn awaited_addon(&self) -> Option<AwaitsAddon> {
-        let no_network = |ready: &NodeCondition| ready.status != "True" && ready.message.contains("NetworkPluginNotReady");
-        let tainted = |taint: &BTreeMap<_, Option<String>>| taint.get("key").and_then(Option::as_deref) == Some(UNINITIALIZED);
-        let awaited = match (self.condition("Ready").is_some_and(no_network), self.spec.taints.iter().any(tainted)) {
-            (true, true) => "a pod network (CNI), and for a cloud controller to initialize it",
-            (true, false) => "a pod network (CNI)",
-            (false, true) => "a cloud controller to initialize it",
-            (false, false) => return None,
+        let no_network =
+            |ready: &NodeCondition| ready.status != "True" && ready.message.contains("NetworkPluginNotReady");
+        let tainted = |taint: &BTreeMap<_, Option<String>>| {
+            taint.get("key").and_then(Option::as_deref) == Some(UNINITIALIZED)
         };
+        let awaited =
+            match (self.condition("Ready").is_some_and(no_network), self.spec.taints.iter().any(tainted)) {
+                (true, true) => "a pod network (CNI), and for a cloud controller to initialize it",
+                (true, false) => "a pod network (CNI)",
+                (false, true) => "a cloud controller to initialize it",
+                (false, false) => return None,
+            };
         let fix = "if this lasts, check that the distro, `manifests` or `charts` provides one; `muster get clusters` \
                    shows what is not applied, and `kubectl get pods -A` what does not run";
         Some(AwaitsAddon(Reason::new(format!("the Node waits for {awaited}")).with_fix(fix)))

@@ -33,6 +33,7 @@ impl Node<'_> {
             Way::Found { grant, founders } => {
                 check_founder(assignment, basis, founders).map(|()| Entry::Found { grant, founders })
             }
+            Way::Join([]) if settings.has_external_datastore() => Ok(Entry::Resume),
             Way::Join(servers) => {
                 self.server_for_joiner(assignment, settings, servers).await.map(Entry::Join)
             }
@@ -105,7 +106,8 @@ async fn configure(
     })?;
 
     let layout = Layout::of(assignment.distro);
-    let required_file = (entry == Entry::Resume).then(|| layout.in_data(layout.sqlite));
+    let on_sqlite = entry == Entry::Resume && !basis.settings.has_external_datastore();
+    let required_file = on_sqlite.then(|| layout.in_data(layout.sqlite));
     let settings = &basis.settings;
     let plan = Spec { assignment, settings, address: &basis.address, entry, node_password: &node_password }
         .plan()?;

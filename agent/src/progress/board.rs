@@ -6,7 +6,8 @@ use std::collections::BTreeMap;
 use muster_common::ids::{NodeName, TaskId};
 use muster_common::timestamp::Timestamp;
 use muster_common::wire::{
-    Assignment, Facts, Generation, NodeState, Reason, Report, Standing, Step, StepState, TaskOutcome,
+    AddonReport, Assignment, Facts, Generation, NodeState, Reason, Report, Standing, Step, StepState,
+    TaskOutcome,
 };
 use tokio::sync::watch;
 
@@ -49,6 +50,7 @@ pub struct Posts {
     pub wrong_clock: bool,
     pub standing: Standing,
     pub tasks: BTreeMap<TaskId, TaskOutcome>,
+    pub addons: Option<AddonReport>,
 }
 
 impl Posts {
@@ -207,6 +209,10 @@ impl Board {
             TaskOutcome::Done => (id.clone(), TaskOutcome::Done),
             TaskOutcome::Failed(why) => (id.clone(), TaskOutcome::Failed(mask.apply(why))),
         });
+        let mut addons = posts.addons.clone();
+        for addon in addons.iter_mut().flat_map(|addons| &mut addons.unfinished) {
+            addon.reason = mask.apply(&addon.reason);
+        }
         let report = Report {
             generation: posts.generation,
             state,
@@ -217,6 +223,7 @@ impl Board {
             facts: facts.clone(),
             standing: posts.standing.clone(),
             tasks: tasks.collect(),
+            addons,
         };
         announce(&self.report, Some(report));
     }

@@ -82,6 +82,8 @@ fn check_pools(spec: &Spec, problems: &Problems<'_>) {
                 "no controller: give a pool the role single, controller or controller+worker, and a count",
             );
         }
+        // Only etcd has a quorum.
+        _ if spec.external_datastore().is_some() => {}
         seats if seats > MOST_CONTROLLERS => {
             problems.error(&pools, format!("{seats} controllers; etcd takes at most {MOST_CONTROLLERS}"));
         }

@@ -52,6 +52,7 @@ pub fn read(bytes: &[u8], source: ReadSource<'_>) -> (Reading, SourceMap) {
     let reading = read_document(bytes, &mut |root, problems| {
         let mut spec = yaml::decode::<Spec>(root, problems)?;
         native::normalize(&mut spec, problems);
+        addons::read_values(&mut spec, root);
         check::check(&spec, problems);
         for (path, layer) in spec.layers() {
             host::check(&path.key("host"), layer.host, &mut gatherer, problems);

@@ -55,7 +55,10 @@ pub(super) fn check(spec: &Spec, gatherer: &mut Gatherer<'_>, problems: &Problem
                 problems.error(&path.key("mirrors").index(index), cause);
             }
         }
-        let login = entry.auth.iter().flat_map(|auth| [("username", &*auth.username), ("password", auth.password.expose())]);
+        let login = entry
+            .auth
+            .iter()
+            .flat_map(|auth| [("username", &*auth.username), ("password", auth.password.expose())]);
         for (field, _) in login.filter(|(_, text)| text.is_empty() || text.contains(char::is_control)) {
             problems.error(&path.key("auth").key(field), "expected one line of text");
         }
@@ -64,7 +67,10 @@ pub(super) fn check(spec: &Spec, gatherer: &mut Gatherer<'_>, problems: &Problem
         }
     }
     if !spec.registries.is_empty() && native::names_registries_file(spec) {
-        problems.error(&Path::of("registries"), "k3s would read the file in `private-registry` instead; keep one of the two");
+        problems.error(
+            &Path::of("registries"),
+            "k3s would read the file in `private-registry` instead; keep one of the two",
+        );
     }
     if spec.registries.values().any(|entry| entry.auth.is_some()) {
         for (name, _) in spec.pools.iter().filter(|(_, pool)| pool.seats().is_none()) {
@@ -92,7 +98,10 @@ fn mirror(url: &str) -> Result<Mirror, String> {
     if !is_host(&host) || path.contains(['?', '#', '"', '\\']) {
         return Err("expected a URL such as https://mirror.example.com:5000".to_owned());
     }
-    Ok(Mirror { url: format!("{}://{host}{}", scheme.to_ascii_lowercase(), path.trim_end_matches('/')), host })
+    Ok(Mirror {
+        url: format!("{}://{host}{}", scheme.to_ascii_lowercase(), path.trim_end_matches('/')),
+        host,
+    })
 }
 
 fn certificates(source: &Source) -> Result<String, String> {
@@ -109,12 +118,18 @@ fn certificates(source: &Source) -> Result<String, String> {
     Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
 }
 
-pub(super) fn resolve(spec: &Spec, sources: &SourceMap, role: Role) -> Result<BTreeMap<String, Registry>, Reason> {
+pub(super) fn resolve(
+    spec: &Spec,
+    sources: &SourceMap,
+    role: Role,
+) -> Result<BTreeMap<String, Registry>, Reason> {
     let mut registries = BTreeMap::new();
     for (name, entry) in spec.registries.iter().filter(|_| role.runs_pods()) {
-        let mirrors = entry.mirrors.iter().map(|url| mirror(url)).collect::<Result<_, _>>().map_err(Reason::new)?;
+        let mirrors =
+            entry.mirrors.iter().map(|url| mirror(url)).collect::<Result<_, _>>().map_err(Reason::new)?;
         let ca = entry.ca.as_ref().and_then(|file| sources.get(file)).map(certificates);
-        let login = entry.auth.clone().map(|RegistryAuth { username, password }| Login { username, password });
+        let login =
+            entry.auth.clone().map(|RegistryAuth { username, password }| Login { username, password });
         let ca = ca.transpose().map_err(Reason::new)?;
         registries.insert(name.clone(), Registry { mirrors, login, ca, insecure: entry.insecure });
     }

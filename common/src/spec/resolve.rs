@@ -12,7 +12,7 @@ use super::{addons, images, native, ports, proxy, registries, values};
 use crate::distro::Version;
 use crate::ids::{NodeId, NodeName, PoolName};
 use crate::ports::Native;
-use crate::wire::{Facts, NodeIp, Reason, Settings, Setup};
+use crate::wire::{Facts, NodeIp, Object, Reason, Settings, Setup};
 
 /// A checked spec with everything that it refers to.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -60,6 +60,11 @@ impl Blueprint {
     /// The distro's part of [`Self::resolve`], which does not wait for what `host:` lacks.
     pub fn settings(&self, node: NodeView<'_>) -> Result<(Settings, BTreeMap<String, String>), Reason> {
         Scope::new(self, node, true)?.settings()
+    }
+
+    /// What `manifests` and `charts` come to.
+    pub fn addons(&self) -> Result<Vec<Object>, Reason> {
+        addons::objects(&self.spec, &self.sources)
     }
 
     /// The port that the controllers' API listens on.
@@ -154,6 +159,7 @@ impl<'a> Scope<'a> {
             flags,
             registries: registries::resolve(spec, &self.blueprint.sources, role)?,
             external_cloud_provider: spec.cloud_provider.is_some(),
+            helm_repositories: addons::repositories(spec, role),
             proxy: proxy::resolve(spec, &self.layers),
         };
         Ok((settings, reserved))
@@ -180,7 +186,7 @@ impl<'a> Scope<'a> {
             traffic: ports::traffic(spec, self.pool.role, own),
             host,
             settings,
-            addons: addons::resolve(spec, sources, self.pool.role)?,
+            addons: Default::default(),
             images: images::resolve(&self.layers, self.pool.role, self.node.facts.arch)?,
             disabled: spec.disables(self.node.name),
         })

@@ -90,7 +90,7 @@ pub struct Artifact {
 pub struct Setup {
     pub host: Host,
     pub settings: Settings,
-    /// Empty for workers.
+    /// Empty but for the controller that is given the tasks.
     #[serde(default)]
     pub addons: Addons,
     /// What pre-flight checks ports and firewalls against.
@@ -136,6 +136,8 @@ pub struct Settings {
     pub registries: BTreeMap<String, Registry>,
     /// A cloud controller, and not the distro, initializes the Node.
     pub external_cloud_provider: bool,
+    /// For a k0s controller: the URLs of the charts' repositories, by the names that the charts use.
+    pub helm_repositories: BTreeMap<String, String>,
     /// With the cluster's own names and ranges among the exclusions.
     pub proxy: Option<Proxy>,
 }

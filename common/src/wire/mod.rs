@@ -5,6 +5,7 @@
 
 mod addons;
 mod assignment;
+mod datastore;
 mod download;
 mod enroll;
 mod host;
@@ -17,6 +18,7 @@ use std::time::Duration;
 
 pub use addons::*;
 pub use assignment::*;
+pub(crate) use datastore::datastore_url;
 pub use download::*;
 pub use enroll::*;
 pub use host::*;

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Facts, Generation, Reason};
+use super::{AddonReport, Facts, Generation, Reason};
 use crate::ids::{GrantId, TaskId};
 use crate::text_type::word_enum;
 use crate::timestamp::Timestamp;
@@ -29,6 +29,9 @@ pub struct Report {
     /// How the tasks of the current assignment ended; one still under way is not listed.
     #[serde(default)]
     pub tasks: BTreeMap<TaskId, TaskOutcome>,
+    /// From a controller that has been given the add-ons.
+    #[serde(default)]
+    pub addons: Option<AddonReport>,
 }
 
 /// The part of a report that decisions rest on.

@@ -13,7 +13,8 @@ const SECRET: &str = "apiVersion: v1\nkind: Secret\nmetadata: {name: a}\n";
 fn read_folder(files: &[(&str, &str)]) -> Result<Vec<Object>, String> {
     let folder = files.iter().map(|(name, text)| (name.to_string(), Content(text.as_bytes().to_vec())));
     let text = format!("{K0S}{POOLS}manifests: [./m/]");
-    let (reading, sources) = spec::read(text.as_bytes(), &mut |_| Ok(Source::Folder(folder.clone().collect())));
+    let (reading, sources) =
+        spec::read(text.as_bytes(), &mut |_| Ok(Source::Folder(folder.clone().collect())));
     let spec = reading.spec.ok_or_else(|| reading.problems[0].describe("f"))?;
     Ok(Blueprint { spec, version: "v1.34.3+k0s.0".parse().unwrap(), sources }.addons().unwrap())
 }
@@ -24,10 +25,12 @@ fn body(object: &Object) -> Value {
 
 #[test]
 fn a_folder_is_read_whatever_editor_saved_it_and_namespaces_come_first() {
-    let windows = format!("\u{feff}# hi\n---\n{MAP}data:\n  k: |\n    x\n---\n---\n{SECRET}").replace('\n', "\r\n");
+    let windows =
+        format!("\u{feff}# hi\n---\n{MAP}data:\n  k: |\n    x\n---\n---\n{SECRET}").replace('\n', "\r\n");
     let list = "{\"kind\": \"List\", \"items\": [\n\t{\"apiVersion\": \"v1\", \"kind\": \"Namespace\", \
                 \"metadata\": {\"name\": \"n\", \"uid\": \"1\"}}]}";
-    let files = [("a.YML", &*windows), ("z/l.json", list), ("README.md", "["), (".git/x.yaml", "["), ("e.yaml", "")];
+    let files =
+        [("a.YML", &*windows), ("z/l.json", list), ("README.md", "["), (".git/x.yaml", "["), ("e.yaml", "")];
     let objects = read_folder(&files).unwrap();
     let titles: Vec<_> = objects.iter().map(|object| &*object.title).collect();
     assert_eq!(titles, ["Namespace n (m/z/l.json:2)", "ConfigMap a (m/a.YML:3)", "Secret a (m/a.YML:11)"]);
@@ -38,8 +41,31 @@ fn a_folder_is_read_whatever_editor_saved_it_and_namespaces_come_first() {
 #[test]
 fn scalars_mean_what_they_mean_to_kubectl() {
     let written = "[0644, 0o17, 0x1F, 1_000, -3, 3.0, 1.10, 1e3, 089, yes, Off, n, yEs, '1', ~, 1.2.3, 12:30, 2026-01-01, 500m, -, +inf]";
-    let objects = read_folder(&[("a.yaml", &format!("{MAP}x: {}", written.replace(" -,", " '-',")))]).unwrap();
-    let expected = json!([420, 15, 31, 1000, -3, 3, 1.1, 1000, 89, true, false, false, "yEs", "1", null, "1.2.3", "12:30", "2026-01-01", "500m", "-", "+inf"]);
+    let objects =
+        read_folder(&[("a.yaml", &format!("{MAP}x: {}", written.replace(" -,", " '-',")))]).unwrap();
+    let expected = json!([
+        420,
+        15,
+        31,
+        1000,
+        -3,
+        3,
+        1.1,
+        1000,
+        89,
+        true,
+        false,
+        false,
+        "yEs",
+        "1",
+        null,
+        "1.2.3",
+        "12:30",
+        "2026-01-01",
+        "500m",
+        "-",
+        "+inf"
+    ]);
     assert_eq!(body(&objects[0])["x"], expected);
 }
 
@@ -82,7 +108,10 @@ fn a_chart_keeps_its_version_and_a_pod_network_comes_first() {
     let repositories = |pool| resolve(&for_k0s, pool, &[]).unwrap().setup.settings.helm_repositories;
     let (name, url) = repositories("control").pop_first().unwrap();
     assert_eq!((&*url, repositories("workers").len()), ("https://r.test", 0));
-    assert_eq!(body(&blueprint(&for_k0s).addons().unwrap()[0])["spec"]["chartName"], format!("{name}/cilium"));
+    assert_eq!(
+        body(&blueprint(&for_k0s).addons().unwrap()[0])["spec"]["chartName"],
+        format!("{name}/cilium")
+    );
 }
 
 #[test]
@@ -101,7 +130,9 @@ fn only_controllers_get_the_datastore_and_two_are_fine() {
 #[test]
 fn only_nodes_that_run_pods_get_the_registries() {
     let pools = POOLS.replace("controller+worker", "controller");
-    let text = format!("{K0S}{pools}registries:\n  docker.io: {{mirrors: ['HTTPS://M.test:5000/'], auth: {{username: u, password: 0123}}}}");
+    let text = format!(
+        "{K0S}{pools}registries:\n  docker.io: {{mirrors: ['HTTPS://M.test:5000/'], auth: {{username: u, password: 0123}}}}"
+    );
     let registries = |pool| json!(resolve(&text, pool, &[]).unwrap().setup.settings.registries);
     assert_eq!(registries("control"), json!({}));
     let hub = &registries("workers")["docker.io"];
@@ -116,7 +147,11 @@ fn what_could_not_work_is_refused_without_quoting_a_password() {
         (K3S, "charts: [{name: a, repo: 'oci://r.test'}]", "needs a `version`"),
         (K3S, "charts: [{name: a, repo: 'https://u:hunter2@r.test'}]", "a password in this URL"),
         (K3S, "charts: [{name: a, repo: 'https://r.test', chart: r/a}]", "name alone"),
-        (K0S, "charts: [{name: a, repo: 'https://r.test'}]\nflags: [--disable-components=helm]", "turned off"),
+        (
+            K0S,
+            "charts: [{name: a, repo: 'https://r.test'}]\nflags: [--disable-components=helm]",
+            "turned off",
+        ),
         (K0S, "cloudProvider: external\nflags: [--enable-k0s-cloud-provider]", "own cloud provider"),
         (K3S, "manifests: ['https://u:hunter2@r.test/a.yaml']", "save the URL's content"),
         (K3S, "registries: {'u:hunter2@r.test': {}}", "name each by its host"),
@@ -126,12 +161,23 @@ fn what_could_not_work_is_refused_without_quoting_a_password() {
         (K3S, "registries: {'*': {insecure: true}}", "takes only `mirrors`"),
         (K3S, "flags: ['--datastore-endpoint=postgres://u:hunter2@db']", "set it under `config`"),
         (K3S, "config: {datastore-endpoint: 'sqlite://hunter2'}", "expected postgres://"),
-        (K3S, "nodes: {a: {config: {datastore-endpoint: 'postgres://u:hunter2@db'}}}", "same on all controllers"),
+        (
+            K3S,
+            "nodes: {a: {config: {datastore-endpoint: 'postgres://u:hunter2@db'}}}",
+            "same on all controllers",
+        ),
         (K0S, "config: {storage: {type: kine}}", "unless `kine.dataSource` is set"),
-        (K0S, "config: {storage: {type: etcd, kine: {dataSource: 'postgres://u:hunter2@db'}}}", "this is `kine`"),
+        (
+            K0S,
+            "config: {storage: {type: etcd, kine: {dataSource: 'postgres://u:hunter2@db'}}}",
+            "this is `kine`",
+        ),
     ] {
         let found = problems(format!("{distro}{POOLS}{rest}")).join("\n");
-        assert!(found.contains("error") && found.contains(expected) && !found.contains("hunter2"), "{rest}: {found}");
+        assert!(
+            found.contains("error") && found.contains(expected) && !found.contains("hunter2"),
+            "{rest}: {found}"
+        );
     }
     let pools = POOLS.replace("controller+worker", "controller");
     let found = problems(format!("{K3S}{pools}charts: [{{name: cilium, repo: 'https://r.test'}}]"));

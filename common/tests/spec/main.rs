@@ -1,5 +1,6 @@
 //! Specs as people write them, and what a node gets from them.
 
+mod cluster;
 mod host_files;
 mod network;
 mod ports;

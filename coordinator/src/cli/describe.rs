@@ -1,11 +1,11 @@
-//! `describe`: all about one node, with what needs a person first.
+//! `describe`: all about one node or cluster, with what needs a person first.
 
 use anyhow::Result;
 
 use super::client::Client;
 use super::nodes::NodeArgument;
 use super::output::{self, Output, age, or_dash};
-use crate::fleet::NodeStatus;
+use crate::fleet::{ClusterStatus, NodeStatus, describe_addon};
 
 #[derive(clap::Args)]
 pub struct Describe {
@@ -17,8 +17,29 @@ pub struct Describe {
 
 impl Describe {
     pub async fn run(self) -> Result<()> {
-        self.output.print(&self.node.find(&Client::connect()?).await?, describe)
+        let client = Client::connect()?;
+        match self.node.find(&client).await {
+            Ok(node) => self.output.print(&node, describe),
+            Err(error) => {
+                let cluster = client.get(&["clusters", &self.node.node], None).await.map_err(|_| error)?;
+                self.output.print(&cluster, describe_cluster)
+            }
+        }
     }
+}
+
+fn describe_cluster(cluster: &ClusterStatus) -> String {
+    let fields = [
+        ("Cluster:", format!("{} ({} {})", cluster.name, cluster.distro, cluster.version)),
+        ("Nodes:", format!("{} of {} ready", cluster.ready_nodes, cluster.expected_nodes)),
+        ("State:", if cluster.ready { "ready".to_owned() } else { format!("not ready: {}", cluster.reason) }),
+    ];
+    let mut text = output::table(fields.map(|(name, value)| [name.to_owned(), value]));
+    if !cluster.unfinished_addons.is_empty() {
+        text += "\nManifests and charts:\n";
+        text.extend(cluster.unfinished_addons.iter().map(|addon| format!("  {}\n", describe_addon(addon))));
+    }
+    text
 }
 
 fn describe(node: &NodeStatus) -> String {

@@ -41,7 +41,7 @@ enum Command {
     Kubeconfig(clusters::GetKubeconfig),
     /// List clusters, nodes, tokens or events
     Get(get::Get),
-    /// Show a node's state, why it is in it, and its steps
+    /// Show a node's state, why it is in it, and its steps; or what a cluster lacks
     Describe(describe::Describe),
     /// List the ports that a cluster needs open
     Ports(ports::Ports),

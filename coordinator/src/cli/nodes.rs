@@ -10,7 +10,7 @@ use crate::fleet::NodeStatus;
 #[derive(clap::Args)]
 pub struct NodeArgument {
     /// The node's name, or CLUSTER/NAME where several clusters have it
-    node: String,
+    pub node: String,
 }
 
 impl NodeArgument {

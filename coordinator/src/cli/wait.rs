@@ -11,7 +11,7 @@ use muster_common::wire::{NodeState, Refusal, RefusalCode};
 
 use super::client::{Client, Unreachable};
 use super::output::{self, age, short};
-use crate::fleet::{ClusterStatus, NodeStatus};
+use crate::fleet::{ClusterStatus, NodeStatus, describe_addon};
 
 const POLL: Duration = Duration::from_millis(200);
 /// Rows of the live view, and nodes explained at a timeout. Those not ready come first.
@@ -84,6 +84,9 @@ fn is_passing(error: &anyhow::Error) -> bool {
 
 fn explain(seen: &Sighting) -> String {
     let mut text = seen.cluster.reason.clone();
+    text.extend(
+        seen.cluster.unfinished_addons.iter().skip(1).map(|addon| format!("\n{}", describe_addon(addon))),
+    );
     for node in seen.nodes.iter().filter(|node| node.state != NodeState::Ready).take(MOST_SHOWN) {
         text += &format!("\n{} is {} at step {}: {}", node.name, node.state, node.step, node.reason);
         text.extend(node.fix.iter().map(|fix| format!("\n  fix: {fix}")));

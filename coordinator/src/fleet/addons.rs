@@ -12,7 +12,8 @@ pub(super) fn assign(setup: Setup, cluster: &Cluster, node: &Node) -> Result<Set
     if cluster.state.control.task_runner() != Some(&node.id) {
         return Ok(setup);
     }
-    let addons = Addons { revision: cluster.state.definition_revision, objects: cluster.blueprint().addons()? };
+    let addons =
+        Addons { revision: cluster.state.definition_revision, objects: cluster.blueprint().addons()? };
     Ok(Setup { addons, ..setup })
 }
 
@@ -43,7 +44,8 @@ pub fn describe(addon: &UnfinishedAddon) -> String {
 pub(super) fn clean(mut report: AddonReport) -> AddonReport {
     report.unfinished.truncate(AddonReport::MOST_LISTED);
     for addon in &mut report.unfinished {
-        (addon.name, addon.reason) = (printable(&addon.name, LONGEST_LINE), printable(&addon.reason, LONGEST_LINE));
+        (addon.name, addon.reason) =
+            (printable(&addon.name, LONGEST_LINE), printable(&addon.reason, LONGEST_LINE));
     }
     report
 }

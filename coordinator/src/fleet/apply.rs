@@ -145,6 +145,9 @@ impl Coordinator {
             return Ok((edit, Outcome::Unchanged));
         }
         let nodes = edit.session.nodes(existing.id()).await?;
+        if edit.cluster.state.control.is_founded() {
+            change_rules::check_datastore(edit.cluster.spec(), &blueprint.spec).map_err(Error::conflict)?;
+        }
         change_rules::check(edit.cluster.blueprint(), &blueprint, &nodes).map_err(Error::conflict)?;
         // User-data must never come to admit a role that it was not handed out for.
         let ended = change_rules::ended_pools(edit.cluster.spec(), &blueprint.spec);

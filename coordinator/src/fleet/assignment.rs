@@ -5,12 +5,11 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use muster_common::digest::Sha256;
-use muster_common::spec::Resolved;
 use muster_common::wire::{Assignment, Delivery, Generation, LONG_POLL, Pending};
 
-use super::Coordinator;
 use super::recognition::cluster_is_gone;
 use super::wakeups::Audience;
+use super::{Coordinator, addons};
 use crate::error::{Error, Result};
 use crate::pki::NodeClaim;
 use crate::store::{Cluster, Node};
@@ -68,8 +67,11 @@ impl Coordinator {
             distro: blueprint.spec.distro,
             version: blueprint.version.clone(),
             binary: self.binary(&blueprint.version, node.facts.arch).await?,
-            setup: match blueprint.resolve(node.view()) {
-                Ok(Resolved { setup, .. }) => {
+            setup: match blueprint
+                .resolve(node.view())
+                .and_then(|resolved| addons::assign(resolved.setup, &cluster, node))
+            {
+                Ok(setup) => {
                     self.missing_file(setup.remotes()).map_or(Pending::Ready(setup), Pending::Awaited)
                 }
                 Err(reason) => Pending::Awaited(reason),

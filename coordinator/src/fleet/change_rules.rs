@@ -15,6 +15,17 @@ pub(super) fn ended_pools(old: &Spec, new: &Spec) -> Vec<PoolName> {
         .collect()
 }
 
+/// For a cluster that has been founded, whether or not any of its controllers is left.
+pub(super) fn check_datastore(old: &Spec, new: &Spec) -> Result<(), String> {
+    if old.external_datastore() == new.external_datastore() {
+        return Ok(());
+    }
+    Err(format!(
+        "this changes the datastore of {}, whose data would not move with it; nothing was stored",
+        old.name
+    ))
+}
+
 pub(super) fn check(old: &Blueprint, new: &Blueprint, nodes: &[Node]) -> Result<(), String> {
     if old.spec.distro != new.spec.distro {
         return Err(format!(
@@ -68,6 +79,12 @@ pub(super) fn changed_field(old: &Blueprint, new: &Blueprint, node: &Node) -> Op
         ("`flags`", before.flags != after.flags),
         ("`host.environment`", environment(old) != environment(new)),
         ("the API's port", before.api_port != after.api_port),
+        ("`registries`", before.registries != after.registries),
+        ("`cloudProvider`", before.external_cloud_provider != after.external_cloud_provider),
+        (
+            "the Helm repositories (a `chart` that is an archive's URL or oci:// needs none)",
+            after.helm_repositories.keys().any(|name| !before.helm_repositories.contains_key(name)),
+        ),
     ];
     differences.into_iter().find(|(_, differs)| *differs).map(|(field, _)| field)
 }

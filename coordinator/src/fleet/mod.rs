@@ -1,5 +1,6 @@
 //! What the coordinator does, apart from how it is asked: one file per kind of request.
 
+mod addons;
 mod admission;
 mod apply;
 mod assignment;
@@ -21,6 +22,7 @@ mod wakeups;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+pub use addons::describe as describe_addon;
 pub use apply::{Applied, ApplyRequest, Outcome, refusal_of};
 use muster_common::digest::Sha256;
 use muster_common::distro::Arch;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use muster_common::distro::Role;
 use muster_common::text::unknown;
 use muster_common::wire::Work;
 
@@ -44,11 +45,18 @@ impl Coordinator {
         edit.commit().await
     }
 
-    /// Frees the seat of a node that never joined. Its key is refused from now on.
+    /// Frees the seat of a node that never joined, or of a controller that holds none of the cluster's
+    /// data. Its key is refused from now on.
     pub async fn remove(self: &Arc<Self>, node: &Node, operator: &str) -> Result<()> {
         let mut edit = self.edit(&node.cluster).await?;
         let mut node = edit.reread(node).await?;
-        if node.joined {
+        let spec = edit.cluster.spec();
+        let holds_no_data = spec.external_datastore().is_some()
+            && spec
+                .pools
+                .get(&node.pool)
+                .is_some_and(|pool| ![Role::Single, Role::Worker].contains(&pool.role));
+        if node.joined && !holds_no_data {
             return Err(Error::conflict(format!(
                 "{} has joined the cluster, and this release can remove or replace only a node that never did",
                 node.name

@@ -111,6 +111,7 @@ fn clean(mut report: Report) -> Report {
     report.reason =
         report.reason.map(|reason| Reason { cause: line(&reason.cause), fix: reason.fix.as_ref().map(line) });
     report.log = report.log[report.log.len().saturating_sub(MOST_LOG_LINES)..].iter().map(line).collect();
+    report.addons = report.addons.map(super::addons::clean);
     report.steps.truncate(MOST_STEPS);
     report.steps.iter_mut().for_each(|timing| timing.name = step(&timing.name));
     for outcome in report.tasks.values_mut() {

@@ -6,11 +6,11 @@ use muster_common::distro::{Distro, Role, Version};
 use muster_common::endpoint::Endpoint;
 use muster_common::ids::{ClusterName, NodeId, NodeName, PoolName};
 use muster_common::timestamp::Timestamp;
-use muster_common::wire::{Facts, NodeState, Reason, Step, StepTiming, Work};
+use muster_common::wire::{Facts, NodeState, Reason, Step, StepTiming, UnfinishedAddon, Work};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::Coordinator;
+use super::{Coordinator, addons};
 use crate::error::{Error, Result};
 use crate::store::{Admission, Cluster, Node, StoredTask};
 
@@ -58,13 +58,16 @@ pub struct ClusterStatus {
     pub endpoint: Option<Endpoint>,
     pub created_at: Timestamp,
     pub founded: bool,
-    /// Every seat is taken, and every node is ready with the spec as last applied.
+    /// Every seat is taken, every node is ready with the spec as last applied, and its add-ons are in place.
     pub ready: bool,
     /// Empty when the cluster is ready.
     pub reason: String,
     pub ready_nodes: u32,
     pub expected_nodes: u32,
     pub pools: Vec<PoolStatus>,
+    /// The first 20 manifests' objects and charts that are not in place, failures first.
+    #[serde(default)]
+    pub unfinished_addons: Vec<UnfinishedAddon>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -131,7 +134,9 @@ impl NodeStatus {
 }
 
 impl ClusterStatus {
-    fn of(cluster: &Cluster, nodes: &[NodeStatus], tasks: &[StoredTask]) -> Self {
+    fn of(cluster: &Cluster, nodes: Vec<Node>, tasks: &[StoredTask]) -> Self {
+        let (unfinished_addons, about_addons) = addons::outstanding(cluster, &nodes);
+        let nodes: Vec<_> = nodes.into_iter().filter_map(|node| NodeStatus::of(node, cluster)).collect();
         let spec = cluster.spec();
         let pools = spec.pools.iter().map(|(name, pool)| {
             let count = |chosen: fn(&NodeStatus) -> bool| {
@@ -145,8 +150,12 @@ impl ClusterStatus {
             PoolStatus { name: name.clone(), role: pool.role, count: pool.seats(), enrolled, ready, expected }
         });
         let pools: Vec<_> = pools.collect();
-        let reasons: Vec<_> =
-            pools.iter().flat_map(PoolStatus::shortfalls).chain(tasks.first().map(describe_task)).collect();
+        let reasons: Vec<_> = pools
+            .iter()
+            .flat_map(PoolStatus::shortfalls)
+            .chain(tasks.first().map(describe_task))
+            .chain(about_addons)
+            .collect();
         Self {
             name: spec.name.clone(),
             distro: spec.distro,
@@ -159,6 +168,7 @@ impl ClusterStatus {
             ready_nodes: pools.iter().map(|pool| pool.ready).sum(),
             expected_nodes: pools.iter().fold(0, |sum, pool| pool.expected.saturating_add(sum)),
             pools,
+            unfinished_addons,
         }
     }
 }
@@ -197,9 +207,9 @@ impl Coordinator {
         let mut statuses = Vec::new();
         for cluster in self.clusters_matching(name).await? {
             // Nodes first: a node's task is stored with the report that makes it ready.
-            let nodes = self.statuses_in(&cluster).await?;
+            let nodes = self.store().read().await?.nodes(cluster.id()).await?;
             let tasks = self.store().read().await?.tasks(cluster.id()).await?;
-            statuses.push(ClusterStatus::of(&cluster, &nodes, &tasks));
+            statuses.push(ClusterStatus::of(&cluster, nodes, &tasks));
         }
         Ok(statuses)
     }

@@ -31,7 +31,8 @@ impl Policy {
     pub fn of(spec: &Spec) -> Self {
         // Two first starts on one database would race to make its tables and, on k3s, its keys.
         let external_datastore = spec.external_datastore().is_some();
-        let together = spec.distro == Distro::K0s && spec.founding == FoundingMode::Together && !external_datastore;
+        let together =
+            spec.distro == Distro::K0s && spec.founding == FoundingMode::Together && !external_datastore;
         let largest_set = if together { founding::set_size(spec.controller_seats() as usize) } else { 1 };
         Self { largest_set, external_datastore }
     }

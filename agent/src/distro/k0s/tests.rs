@@ -84,7 +84,8 @@ fn a_join_token_is_a_packed_kubeconfig_for_its_role() {
 #[test]
 fn an_external_datastore_replaces_etcd_and_repositories_are_verified() {
     let kine = json!({"dataSource": "postgres://u:p@db/k"});
-    let settings = json!({"config": {"storage": {"kine": kine}}, "helmRepositories": {"r": "https://r.test"}});
+    let settings =
+        json!({"config": {"storage": {"kine": kine}}, "helmRepositories": {"r": "https://r.test"}});
     let config = &plan(Distro::K0s, Role::Controller, settings, join()).document(CONFIG)["spec"];
     assert_eq!(config["storage"], json!({"type": "kine", "kine": kine}));
     let repository = json!({"name": "r", "url": "https://r.test", "insecure": false});

@@ -62,18 +62,27 @@ async fn on_k3s(api: &mut Api<'_>, chart: &Value) -> Result<Progress> {
         return Ok(Done);
     }
     let selector = format!("batch.kubernetes.io/controller-uid%3D{}", text(&job["metadata"]["uid"]));
-    let pods: Value = api.call(Request::get(format!("{PODS}?labelSelector={selector}"))).await?.unwrap_or_default();
+    let pods: Value =
+        api.call(Request::get(format!("{PODS}?labelSelector={selector}"))).await?.unwrap_or_default();
     let pod = &pods["items"][0];
     let helm = &pod["status"]["containerStatuses"][0];
     if let Some(unscheduled) = condition(pod, "PodScheduled", "False") {
         let hint = "; if it is the pod network or cloud controller, give it `bootstrap: true`";
         let hint = if chart["spec"]["bootstrap"] == true { "" } else { hint };
-        return Ok(Waiting(format!("no Node takes the Job {name} ({}){hint}", text(&unscheduled["message"]))));
+        return Ok(Waiting(format!(
+            "no Node takes the Job {name} ({}){hint}",
+            text(&unscheduled["message"])
+        )));
     }
     if text(&helm["state"]["waiting"]["reason"]).contains("Image") {
-        return Ok(Failed(format!("the Job {name} cannot start: {}", text(&helm["state"]["waiting"]["message"]))));
+        return Ok(Failed(format!(
+            "the Job {name} cannot start: {}",
+            text(&helm["state"]["waiting"]["message"])
+        )));
     }
-    let ended = ["state", "lastState"].into_iter().find_map(|run| Some((run, helm[run]["terminated"]["exitCode"].as_i64()?)));
+    let ended = ["state", "lastState"]
+        .into_iter()
+        .find_map(|run| Some((run, helm[run]["terminated"]["exitCode"].as_i64()?)));
     let Some((run, 1..)) = ended else { return Ok(Waiting(format!("the Job {name} is installing it"))) };
     let previous = run == "lastState";
     let path = format!("{PODS}/{}/log?tailLines=40&previous={previous}", text(&pod["metadata"]["name"]));
@@ -98,7 +107,10 @@ mod tests {
             (json!({"valuesHash": before, "namespace": "n"}), "Waiting"),
             (json!({"valuesHash": before, "error": "old"}), "Waiting"),
             (json!({"valuesHash": now, "error": "no"}), "Failed(\"no\")"),
-            (json!({"valuesHash": now, "namespace": "other"}), "Failed(\"it is installed in the namespace other"),
+            (
+                json!({"valuesHash": now, "namespace": "other"}),
+                "Failed(\"it is installed in the namespace other",
+            ),
             (json!({"valuesHash": now, "namespace": "n"}), "Done"),
         ] {
             let found = format!("{:?}", on_k0s(&json!({"spec": spec, "status": status})));

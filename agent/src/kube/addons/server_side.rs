@@ -62,7 +62,11 @@ impl<'a> Applier<'a> {
         Ok(of_kind.find_map(|resource| {
             let plural = resource["name"].as_str().filter(|name| !name.contains('/'))?;
             let namespace = escaped(object.namespace.as_deref().unwrap_or("default"));
-            let within = if resource["namespaced"] == true { format!("/namespaces/{namespace}") } else { String::new() };
+            let within = if resource["namespaced"] == true {
+                format!("/namespaces/{namespace}")
+            } else {
+                String::new()
+            };
             Some(format!("{base}{within}/{plural}/{}", escaped(&object.name)))
         }))
     }

@@ -58,7 +58,8 @@ impl Chart {
     fn is_bootstrap(&self) -> bool {
         let (_, reference) = self.source();
         let last = reference.rsplit('/').next().unwrap_or_default();
-        let bare = last.split_once('.').and_then(|(stem, _)| stem.rsplit_once('-')).map_or(last, |(bare, _)| bare);
+        let bare =
+            last.split_once('.').and_then(|(stem, _)| stem.rsplit_once('-')).map_or(last, |(bare, _)| bare);
         let known = POD_NETWORKS.contains(&bare) || CLOUD_CONTROLLERS.iter().any(|part| bare.contains(part));
         self.bootstrap.unwrap_or(known)
     }
@@ -128,10 +129,12 @@ pub fn read_values(spec: &mut Spec, root: &Node) {
 
 pub(super) fn check(spec: &Spec, problems: &Problems<'_>) {
     if !spec.charts.is_empty() && native::turns_off_helm(spec) {
-        let message = format!("{}'s Helm controller is turned off, so nothing would install them", spec.distro);
+        let message =
+            format!("{}'s Helm controller is turned off, so nothing would install them", spec.distro);
         problems.error(&Path::of("charts"), message);
     }
-    let controllers_run_pods = spec.pools.values().any(|pool| ![Role::Controller, Role::Worker].contains(&pool.role));
+    let controllers_run_pods =
+        spec.pools.values().any(|pool| ![Role::Controller, Role::Worker].contains(&pool.role));
     for (index, chart) in spec.charts.iter().enumerate() {
         let path = Path::of("charts").index(index);
         let refuse = |field: &str, cause: &str| problems.error(&path.key(field), cause);
@@ -157,7 +160,9 @@ pub(super) fn check(spec: &Spec, problems: &Problems<'_>) {
 fn check_source(chart: &Chart) -> Result<(), (&'static str, String)> {
     let refuse = |field, cause: &str| Err((field, cause.to_owned()));
     let made_of = |text: &str, others: &str| {
-        !text.is_empty() && !text.starts_with('-') && text.chars().all(|c| c.is_ascii_alphanumeric() || others.contains(c))
+        !text.is_empty()
+            && !text.starts_with('-')
+            && text.chars().all(|c| c.is_ascii_alphanumeric() || others.contains(c))
     };
     let (field, url) = match (&chart.repo, &chart.chart) {
         (Some(_), Some(name)) if !made_of(name, "-_.") => {
@@ -167,12 +172,15 @@ fn check_source(chart: &Chart) -> Result<(), (&'static str, String)> {
         (None, Some(url)) if is_url(url) => ("chart", url),
         (None, _) => return refuse("repo", "a chart needs `repo`, or a URL as `chart`"),
     };
-    check_url(&url.replacen(OCI, "https://", 1)).map_err(|cause| (field, cause.replace("or http://", "or oci://")))?;
+    check_url(&url.replacen(OCI, "https://", 1))
+        .map_err(|cause| (field, cause.replace("or http://", "or oci://")))?;
     match chart.version.as_deref() {
         _ if url.split('/').nth(2).is_some_and(|host| host.contains('@')) => {
             refuse(field, "a password in this URL would show in the cluster's objects and logs")
         }
-        Some(version) if !made_of(version, "-_.+^~*<>=, ") => refuse("version", "expected a version such as v1.18.2"),
+        Some(version) if !made_of(version, "-_.+^~*<>=, ") => {
+            refuse("version", "expected a version such as v1.18.2")
+        }
         None if url.starts_with(OCI) => refuse("version", "an oci:// chart needs a `version`"),
         _ => Ok(()),
     }
@@ -210,8 +218,9 @@ pub(super) fn objects(spec: &Spec) -> Vec<Object> {
 
 /// The values below a key whose name suggests a secret.
 fn secrets_in(value: &Value, suspect: bool) -> Vec<Secret> {
-    let suggests =
-        |key: &str| ["secret", "pass", "token", "key", "cred"].iter().any(|word| key.to_lowercase().contains(word));
+    let suggests = |key: &str| {
+        ["secret", "pass", "token", "key", "cred"].iter().any(|word| key.to_lowercase().contains(word))
+    };
     match value {
         Value::String(text) if suspect => vec![Secret::new(text)],
         Value::Number(number) if suspect => vec![Secret::new(number.to_string())],

@@ -25,7 +25,9 @@ pub(super) fn check(spec: &Spec, gatherer: &mut Gatherer<'_>, problems: &Problem
         let report = |cause: String| problems.error(&Path::of("manifests").index(index), cause);
         let source = match name.trim() {
             "" => Err("expected the path of a file or folder".to_owned()),
-            url if is_url(url) => Err("expected a file or folder; save the URL's content beside the spec".into()),
+            url if is_url(url) => {
+                Err("expected a file or folder; save the URL's content beside the spec".into())
+            }
             _ => gatherer.gather(name),
         };
         let Ok(source) = source.map_err(report) else { continue };
@@ -37,7 +39,9 @@ pub(super) fn check(spec: &Spec, gatherer: &mut Gatherer<'_>, problems: &Problem
             let Ok(object) = read.map_err(report) else { continue };
             let group = object.api_version.rsplit_once('/').map_or("", |(group, _)| group).to_owned();
             let namespace = object.namespace.unwrap_or_else(|| "default".to_owned());
-            if let Some(first) = seen.insert((group, object.kind, namespace, object.name), object.title.clone()) {
+            if let Some(first) =
+                seen.insert((group, object.kind, namespace, object.name), object.title.clone())
+            {
                 report(format!("{} would overwrite {first}", object.title));
             }
         }
@@ -100,7 +104,9 @@ fn to_object(mut body: Value, place: &str) -> Result<Object, Fault> {
         let is_segment = |part: &str| !["", ".", ".."].contains(&part) && !part.contains(char::is_control);
         match keys.iter().fold(&body, |value, key| &value[key]) {
             Value::Null => Err((path, "this is missing")),
-            Value::String(text) if text.split('/').all(is_segment) && text.matches('/').count() <= slashes => {
+            Value::String(text)
+                if text.split('/').all(is_segment) && text.matches('/').count() <= slashes =>
+            {
                 Ok(text.clone())
             }
             Value::String(_) => Err((path, "this is not a valid name")),
@@ -109,7 +115,10 @@ fn to_object(mut body: Value, place: &str) -> Result<Object, Fault> {
     };
     let (api_version, kind) = (text(&["apiVersion"], 1)?, text(&["kind"], 0)?);
     if api_version.starts_with("kustomize.config.k8s.io/") {
-        return Err((Path::of("kind"), "kustomize is not run; list the output of `kubectl kustomize` instead"));
+        return Err((
+            Path::of("kind"),
+            "kustomize is not run; list the output of `kubectl kustomize` instead",
+        ));
     }
     let name = text(&["metadata", "name"], 0)?;
     let namespace = &body["metadata"]["namespace"];
@@ -143,7 +152,8 @@ fn secret_values(secret: &Value) -> Result<Vec<Secret>, Fault> {
             let text = value.as_str().ok_or_else(|| (path(), "expected text; put quotes around it"))?;
             if section == "data" {
                 let bytes = STANDARD.decode(text.replace(['\n', '\r'], ""));
-                let bytes = bytes.map_err(|_| (path(), "expected base64; plain text goes under `stringData`"))?;
+                let bytes =
+                    bytes.map_err(|_| (path(), "expected base64; plain text goes under `stringData`"))?;
                 values.extend(String::from_utf8(bytes).map(Secret::new));
             }
             values.push(Secret::new(text));

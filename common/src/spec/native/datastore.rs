@@ -28,7 +28,9 @@ pub(super) fn check_url(site: &Site<'_>, path: &Path, url: &str) {
     };
     if !shared || rest.is_empty() {
         let etcd = if site.distro == Distro::K3s { ", an etcd's https://…" } else { "" };
-        let expected = format!("expected postgres://…, mysql://…{etcd} or nats://…?noEmbed; for SQLite, use role `single`");
+        let expected = format!(
+            "expected postgres://…, mysql://…{etcd} or nats://…?noEmbed; for SQLite, use role `single`"
+        );
         site.problems.error(path, expected);
     } else if url.contains(char::is_control) || url.ends_with(' ') {
         site.problems.error(path, "expected a URL on one line, with nothing after it");
@@ -44,7 +46,9 @@ pub(super) fn check_k0s_storage(site: &Site<'_>, path: &Path, config: &Config) {
             site.problems.error(&path.key("etcd"), "with `kine.dataSource` there is no etcd");
         }
         Some("kine") if external => {}
-        Some(_) if external => site.problems.error(&path.key("type"), "with `kine.dataSource` this is `kine`"),
+        Some(_) if external => {
+            site.problems.error(&path.key("type"), "with `kine.dataSource` this is `kine`")
+        }
         Some(_) => {
             let message = "muster manages this; role `single` uses SQLite and every other controller etcd, \
                            unless `kine.dataSource` is set";

@@ -16,7 +16,9 @@ impl Node {
     pub fn to_json(&self, decimals: Decimals) -> Json {
         match &*self.value {
             _ if self.is_null() => Json::Null,
-            Value::Scalar { text, plain: true } => typed(text, decimals).unwrap_or_else(|| Json::from(&**text)),
+            Value::Scalar { text, plain: true } => {
+                typed(text, decimals).unwrap_or_else(|| Json::from(&**text))
+            }
             Value::Scalar { text, .. } => Json::from(&**text),
             Value::List(items) => items.iter().map(|item| item.to_json(decimals)).collect(),
             Value::Map(entries) => Json::Object(
@@ -39,7 +41,9 @@ impl Node {
 
 fn typed(text: &str, decimals: Decimals) -> Option<Json> {
     match text {
-        "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" | "true" | "True" | "TRUE" => Some(true.into()),
+        "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" | "true" | "True" | "TRUE" => {
+            Some(true.into())
+        }
         "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" | "false" | "False" | "FALSE" => {
             Some(false.into())
         }

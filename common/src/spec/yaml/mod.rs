@@ -4,12 +4,14 @@
 //! that a scalar goes into decides what it means.
 
 mod decode;
+mod kubernetes;
 mod parse;
 
 use std::rc::Rc;
 
 pub(super) use decode::{decode, parse_bool};
-pub(super) use parse::parse;
+pub(super) use kubernetes::Decimals;
+pub(super) use parse::{parse, parse_manifests};
 
 use super::problem::{Path, Segment};
 

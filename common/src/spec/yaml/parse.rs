@@ -6,7 +6,7 @@ use std::rc::Rc;
 use granit_parser::{Event, Marker, Parser, ScalarStyle, StrInput, Tag};
 
 use super::{Entry, Node, Position, Value};
-use crate::spec::{LARGEST_SPEC, Problem};
+use crate::spec::{LARGEST_SOURCES, LARGEST_SPEC, Problem};
 use crate::text::printable;
 
 const DEEPEST: usize = 64;
@@ -21,7 +21,7 @@ pub fn parse(bytes: &[u8]) -> Result<Node, Problem> {
         return Err(Problem::in_file(START, message));
     }
     let text = to_text(bytes)?.replace("\r\n", "\n");
-    let mut builder = Builder { parser: Parser::new_from_str(&text), anchors: HashMap::new(), weight: 0 };
+    let mut builder = Builder::new(&text, HEAVIEST);
     let mut root: Option<Node> = None;
     loop {
         match builder.next()? {
@@ -35,6 +35,22 @@ pub fn parse(bytes: &[u8]) -> Result<Node, Problem> {
                 }
                 node => root = Some(node),
             },
+        }
+    }
+}
+
+/// Every document that is not empty.
+pub fn parse_manifests(bytes: &[u8]) -> Result<Vec<Node>, Problem> {
+    // Files that were joined with `cat` have a BOM before each part.
+    let text = to_text(bytes)?.replace("\r\n", "\n").replace("\n\u{feff}", "\n");
+    let mut builder = Builder::new(&text, 16 * LARGEST_SOURCES);
+    let mut documents = Vec::new();
+    loop {
+        match builder.next()? {
+            (Event::StreamEnd { .. }, _) => return Ok(documents),
+            (event, at) => {
+                documents.extend(Some(builder.node(event, at, 0)?.node).filter(|node| !node.is_null()))
+            }
         }
     }
 }
@@ -70,9 +86,14 @@ struct Builder<'a> {
     parser: Parser<'a, StrInput<'a>>,
     anchors: HashMap<usize, Built>,
     weight: usize,
+    heaviest: usize,
 }
 
 impl<'a> Builder<'a> {
+    fn new(text: &'a str, heaviest: usize) -> Self {
+        Self { parser: Parser::new_from_str(text), anchors: HashMap::new(), weight: 0, heaviest }
+    }
+
     fn next(&mut self) -> Result<(Event<'a>, Position), Problem> {
         let position = |marker: &Marker| Position { line: marker.line(), column: marker.col() + 1 };
         loop {
@@ -93,10 +114,11 @@ impl<'a> Builder<'a> {
         if depth > DEEPEST {
             return Err(too_deep());
         }
-        if let Some(tag) = event.tag().filter(|tag| !is_harmless(tag)) {
+        // Not quoted, since it may be a password.
+        if event.tag().is_some_and(|tag| !is_harmless(tag)) {
             return Err(Problem::in_file(
                 at,
-                format!("the tag {} is not supported", printable(&tag.original(), 40)),
+                "this tag is not supported; put quotes around text that starts with `!`",
             ));
         }
         let (weight_before, anchor, tagged) = (self.weight, event.anchor_id(), event.tag().is_some());
@@ -147,10 +169,10 @@ impl<'a> Builder<'a> {
 
     fn charge(&mut self, weight: usize, at: Position) -> Result<(), Problem> {
         self.weight += weight;
-        if self.weight > HEAVIEST {
+        if self.weight > self.heaviest {
             return Err(Problem::in_file(
                 at,
-                format!("the spec expands to more than {} MiB", HEAVIEST >> 20),
+                format!("the spec expands to more than {} MiB", self.heaviest >> 20),
             ));
         }
         Ok(())

@@ -48,6 +48,7 @@ impl Agent {
             facts,
             standing,
             tasks,
+            addons: None,
         };
         Self {
             key: KeyPair::generate().unwrap(),
