@@ -66,7 +66,7 @@ class Machine:
         options = [
             "root=/dev/nvme0n1 rootwait rw console=ttyS0 quiet net.ifnames=0 mitigations=off",
             # With no commit on a timer, only a flush that was asked for saves anything.
-            "rootflags=commit=3600 systemd.show_status=false",
+            "rootfstype=ext4 rootflags=commit=3600 systemd.show_status=false",
             f"systemd.setenv=LAB_ADDRESS={ADDRESS} systemd.setenv=LAB_GATEWAY={GATEWAY}",
         ]
         argv: list[Arg] = ["qemu-system-x86_64", "-accel", "tcg", "-cpu", "qemu64,+rdrand"]
@@ -118,7 +118,8 @@ class Machine:
     def run(self, script: str, *, check: bool = True) -> Result:
         """The script's errors are part of its output."""
         request = f'sh -c {shlex.quote(script)} </dev/null 2>&1; printf "\\n%s" $?; exit\n'
-        client: list[Arg] = ["busybox", "nc", ADDRESS, SHELL_PORT]
+        # Without a limit on connecting, TCP's own backoff would notice a booted machine late.
+        client: list[Arg] = ["busybox", "nc", "-w10", ADDRESS, SHELL_PORT]
         answer = run(self._sandbox.command(client), check=False, stdin=request, timeout=PATIENCE)
         output, _, status = answer.stdout.rpartition("\n")
         result = Result(script, int(status) if status.isdigit() else 255, output, answer.stderr)

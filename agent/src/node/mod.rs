@@ -100,7 +100,8 @@ impl Node<'_> {
         // The distro's state may be on a volume.
         let basis = agent.record().life.and_then(|life| life.basis);
         let mounted = volumes::restore(&agent.root, basis.as_ref().map_or(&[], |basis| &basis.mounts)).await;
-        if mounted.is_err() {
+        let lacks_volume = mounted.is_err();
+        if lacks_volume {
             // What was done while the volume was there must not count as done.
             self.steps.forget();
         }
@@ -133,6 +134,8 @@ impl Node<'_> {
         }
         let prepared = prepared.map_err(|stopped| match stopped.halt {
             Halt::Superseded => stopped,
+            // Only the step knows how long a disk has been awaited.
+            Halt::Failed { .. } if stopped.step == Step::VOLUMES && lacks_volume => stopped,
             _ => resumed.err().unwrap_or(stopped),
         })?;
         // Again, since preparing may have mounted etcd's data, or taken long.

@@ -76,6 +76,7 @@ async fn a_member_whose_disk_is_gone_says_so_and_starts_once_it_is_back() {
     let (disk, mount) = (DiskChoice::Device("/dev/b".into()), "/data".into());
     let volume = Volume { disk, mount, format: None, label: None, options: vec![], wipe: None };
     setup(&mut assignment).host.volumes = vec![volume];
+    setup(&mut assignment).host.timeouts.device = Some("0s".parse().unwrap());
     scene.order(1, &assignment, serve());
     scene.with_agent(scene.started()).await;
 
@@ -83,7 +84,7 @@ async fn a_member_whose_disk_is_gone_says_so_and_starts_once_it_is_back() {
     machine.write("/proc/self/mountinfo", "");
     std::fs::remove_file(machine.root.at("/dev/b")).unwrap();
     let story = async {
-        scene.console("the filesystem 1 for /data has not appeared").await;
+        scene.console("failed (volumes): still after 0s, the filesystem 1 for /data has not appeared").await;
         assert!(!machine.has("/k0scontroller.up"));
         machine.write("/dev/b", "");
         scene.file("/k0scontroller.up").await;
