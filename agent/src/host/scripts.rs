@@ -45,8 +45,13 @@ async fn execute_unless_overtaken(
         })?,
     }
     // What the script wrote must not be lost to a power cut that the record of its success survives.
-    let folder = std::fs::File::open(job.root.at("/")).context("cannot open /")?;
-    Ok(fs::unblocked(move || Ok(nix::unistd::syncfs(folder)?)).await?)
+    // Not `sync`, which a dead network mount would hold up for ever.
+    let places =
+        ["/", "/etc", "/var"].into_iter().chain(job.host.volumes.iter().map(|volume| &*volume.mount));
+    for folder in places.filter_map(|place| std::fs::File::open(job.root.at(place)).ok()) {
+        fs::unblocked(move || nix::unistd::syncfs(folder).context("cannot write to the disk")).await?;
+    }
+    Ok(())
 }
 
 /// Its output goes to `stem` with the ending `.log`. Dropping this kills the script.

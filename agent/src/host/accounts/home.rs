@@ -32,7 +32,8 @@ impl Home {
         ledger: &mut Ledger<'_>,
     ) -> Result<Option<Self>, Halt> {
         let Account { user, owner, home, is_new } = account;
-        if !((*is_new && !user.system) || user.home.is_some() || !user.ssh_authorized_keys.is_empty()) {
+        let needed = (*is_new && !user.system) || user.home.is_some() || !user.ssh_authorized_keys.is_empty();
+        if !needed {
             return Ok(None);
         }
         if !home.starts_with('/') {
@@ -40,17 +41,17 @@ impl Home {
         }
         let path = Path::new(home);
         let (folder, missing) = tree.reach(path)?;
-        let (path, mode) = match missing {
+        let path = match missing {
             Some(_) => {
                 tree.check_writable(path, path)?;
                 ledger.note("folder", home, format!("created for {}", user.name));
-                (path.to_owned(), policy.home_mode())
+                path.to_owned()
             }
-            None if *is_new && folder.owner == owner.user => (folder.path.clone(), 0),
+            None if *is_new && folder.owner == owner.user => folder.path.clone(),
             None => return Ok(None),
         };
         let skeleton = (!user.system).then(|| policy.skeleton().into());
-        Ok(Some(Self { path, access: Access { owner: *owner, mode }, skeleton }))
+        Ok(Some(Self { path, access: Access { owner: *owner, mode: policy.home_mode() }, skeleton }))
     }
 
     pub fn write(&self, root: &Root, batch: &mut Batch<'_>) -> Result<(), Halt> {

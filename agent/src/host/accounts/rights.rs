@@ -33,7 +33,8 @@ impl Plan<'_> {
             self.ledger.grant(Grant::Password { user: name.clone(), digest: Sha256::of(hash) }, missing);
             if missing {
                 self.check_local(name, "password")?;
-                self.write_password(name, hash);
+                let lock = if present.starts_with("!$") { "!" } else { "" };
+                self.write_password(name, &format!("{lock}{hash}"));
                 self.ledger.note("user", name, "password set");
             }
         } else if !user.ssh_authorized_keys.is_empty() && ["!", "!!"].contains(&&*present) && shadowed {
@@ -96,7 +97,8 @@ impl Plan<'_> {
             match grant {
                 _ if self.ledger.lasting.contains(grant) => {}
                 Grant::Member { user, group } => {
-                    if self.set_member(group, user, false) {
+                    let was_member = self.set_member(group, user, false);
+                    if was_member {
                         self.ledger.note("user", user, format!("removed from {group}"));
                     }
                 }

@@ -106,6 +106,9 @@ async fn keys_unlock_what_adduser_left_locked_and_not_what_an_administrator_lock
     );
     rig.machine.write("/etc/shadow", "old:!*:1::::::\n");
     assert_eq!(converge(&rig, &yaml).await, [""; 0]);
+    rig.machine.write("/etc/shadow", "old:!$6$a$b:1::::::\n");
+    converge(&rig, &format!("users: [{{name: old, passwordHash: {HASH}}}]")).await;
+    assert!(line(&rig, "shadow", "old").starts_with(&format!("old:!{HASH}:")));
 }
 
 #[tokio::test]
