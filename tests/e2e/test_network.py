@@ -1,4 +1,4 @@
-"""The node is a worker of a cluster that has no controller yet, so no distro ever starts."""
+"""Most of these use a worker whose cluster has no controller yet, so that no distro starts."""
 
 import pytest
 
@@ -18,10 +18,10 @@ def distro() -> Distro:
 
 def wait_for_status(cluster: Cluster, state: str, words: str) -> Json:
     def reached() -> Json | None:
-        node = cluster.muster.node("worker")
+        node = cluster.muster.node("subject")
         return node if node.get("state") == state and words in str(node.get("reason")) else None
 
-    return wait_for(f"the worker to be {state}: {words}", reached)
+    return wait_for(f"the node to be {state}: {words}", reached)
 
 
 def eth0_at(ip: str, limit: str) -> Json:
@@ -35,7 +35,7 @@ def eth0_at(ip: str, limit: str) -> Json:
 def test_change_that_cuts_the_agent_off_is_undone_even_after_a_power_cut(cluster: Cluster) -> None:
     spec = pools(controllers=1, workers=1)
     cluster.apply(spec, host=eth0_at(STRAY, "2s"))
-    node = cluster.machine("worker", "workers")
+    node = cluster.machine("subject", "workers")
     wiring = Wiring(cluster.lab.sandbox, node)
     with_networkd(node)
     node.boot()
@@ -60,7 +60,7 @@ def test_change_that_cuts_the_agent_off_is_undone_even_after_a_power_cut(cluster
 
 def test_addresses_that_no_file_accounts_for_come_back(cluster: Cluster) -> None:
     cluster.apply(pools(controllers=1, workers=1), host=eth0_at(STRAY, "2s"))
-    node = cluster.machine("worker", "workers")
+    node = cluster.machine("subject", "workers")
     wiring = Wiring(cluster.lab.sandbox, node)
     node.disk.write(with_networkd(node), "")
     node.disk.link("/etc/systemd/system/bare-eth0.service", "/dev/null")
@@ -71,11 +71,26 @@ def test_addresses_that_no_file_accounts_for_come_back(cluster: Cluster) -> None
     assert wiring.ip("route show default")
 
 
+def test_change_that_takes_a_controllers_address_is_undone(cluster: Cluster) -> None:
+    spec = {"all": {"role": "single", "nodeIP": {"address": IMAGE_ADDRESS}}}
+    cluster.apply(spec)
+    node = cluster.machine("subject", "all")
+    wiring = Wiring(cluster.lab.sandbox, node)
+    with_networkd(node)
+    node.boot()
+    cluster.wait()
+
+    cluster.apply(spec, host=eth0_at(node.ip, "2s"))
+
+    wait_for_status(cluster, "failed", f"undone: with it this controller lacked {IMAGE_ADDRESS}")
+    wiring.wait_for_addresses("eth0", node.ip, IMAGE_ADDRESS)
+
+
 def test_private_interface_is_missing_then_has_no_address_then_is_up(cluster: Cluster) -> None:
     """All the while eth0 has the public address, which must never stand in."""
     spec = pools(controllers=1, workers=1)
     cluster.apply(spec, nodeIP={"interface": "eth1"})
-    node = cluster.machine("worker", "workers")
+    node = cluster.machine("subject", "workers")
     wiring = Wiring(cluster.lab.sandbox, node)
     node.boot()
 
@@ -93,4 +108,4 @@ def test_private_interface_is_missing_then_has_no_address_then_is_up(cluster: Cl
     assert_awaited("eth1 has fd88::5, but it is still tentative")
 
     wiring.ip("address add 10.88.0.5/24 dev eth1")
-    assert wait_for("an address", lambda: cluster.muster.node("worker").get("nodeIP")) == "10.88.0.5"
+    assert wait_for("an address", lambda: cluster.muster.node("subject").get("nodeIP")) == "10.88.0.5"

@@ -93,7 +93,7 @@ def test_description_wins_outlives_a_reboot_and_is_taken_back(host: Host, manage
     wiring.wait_for_addresses("eth1")
     assert wiring.mtu("eth0") == 1500
     assert node.read(images_file) == images_text
-    assert node.run("grep", "-rl", "host.network", "/etc", check=False).stdout == ""
+    assert node.run("grep", "-rlF", "`host.network`", "/etc", check=False).stdout == ""
 
 
 @pytest.mark.parametrize("manager", ["networkd", "netplan", "NetworkManager", "ifupdown"])

@@ -1,11 +1,12 @@
 //! Making a change so that it can be undone, judging it, and undoing it.
 
+use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use muster_common::digest::Sha256;
 use muster_common::span::Span;
-use muster_common::wire::Reason;
+use muster_common::wire::{NodeIp, Reason};
 use tokio::time::{sleep, timeout};
 
 use super::link::Link;
@@ -15,10 +16,12 @@ use super::state::{Journal, State, Undone};
 use super::{USUAL_TRIAL, resolver};
 use crate::halt::Halt;
 use crate::host::Job;
+use crate::state::{RECORD, Record};
 use crate::system::CommandFailed;
+use crate::system::network::Network;
 
 /// Managers work in the background, so a single answer may have come over what is about to be taken down.
-const ANSWERS_IN_A_ROW: u32 = 3;
+const PASSES_IN_A_ROW: u32 = 3;
 const BETWEEN_PROBES: Duration = Duration::from_secs(1);
 /// Too large an MTU lets a connection open, and then hang.
 const PROBE_LIMIT: Duration = Duration::from_secs(15);
@@ -59,6 +62,7 @@ impl Change {
     }
 
     async fn attempt(&self, job: &Job<'_>) -> Result<()> {
+        let kept = controller_address(job)?;
         self.plan.execute(job.root, self.limit.0).await?;
         // A DHCP client that was started just now may have written over the name servers.
         let mut again = Plan::default();
@@ -66,19 +70,36 @@ impl Change {
         again.execute(job.root, self.limit.0).await?;
         self.plan.tell(job, &self.links);
 
-        let (began, mut answers) = (Instant::now(), 0);
+        let (began, mut passes) = (Instant::now(), 0);
         while self.judged {
-            answers = if probe(job).await == Some(true) { answers + 1 } else { 0 };
-            if answers == ANSWERS_IN_A_ROW {
-                break;
-            }
-            if answers == 0 && began.elapsed() >= self.limit.0 {
-                bail!("with it the coordinator could not be reached for {}", self.limit);
+            match find_harm(job, kept).await {
+                None if passes + 1 == PASSES_IN_A_ROW => break,
+                None => passes += 1,
+                Some(harm) if began.elapsed() >= self.limit.0 => bail!("with it {harm} for {}", self.limit),
+                Some(_) => passes = 0,
             }
             sleep(BETWEEN_PROBES.min(self.limit.0 / 10)).await;
         }
         Ok(())
     }
+}
+
+async fn find_harm(job: &Job<'_>, kept: Option<IpAddr>) -> Option<String> {
+    if let Some(ip) = kept.filter(|ip| !has_address(job, *ip)) {
+        return Some(format!("this controller lacked {ip}, its address in the cluster,"));
+    }
+    (probe(job).await != Some(true)).then(|| "the coordinator could not be reached".to_owned())
+}
+
+/// What etcd knows a controller by. One spec could take that from all of them, with the coordinator in reach.
+fn controller_address(job: &Job<'_>) -> Result<Option<IpAddr>> {
+    let life = job.store.load::<Record>(RECORD)?.and_then(|record| record.life);
+    let basis = life.filter(|life| life.role.is_controller() && life.joined).and_then(|life| life.basis);
+    Ok(basis.map(|basis| basis.address.ip).filter(|ip| has_address(job, *ip)))
+}
+
+fn has_address(job: &Job<'_>, ip: IpAddr) -> bool {
+    Network::read(job.root).is_ok_and(|network| network.choose(&NodeIp::Address(ip)).is_ok())
 }
 
 pub async fn probe(job: &Job<'_>) -> Option<bool> {
