@@ -1,5 +1,6 @@
 //! The `host:` section: one module for each kind of resource, applied in the order of [`Stage`].
 
+pub mod network;
 pub mod scripts;
 pub mod volumes;
 
@@ -10,7 +11,6 @@ mod hostname;
 mod job;
 mod links;
 mod modules;
-mod network;
 mod packages;
 mod reboot;
 mod setting_file;

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use muster_common::distro::{Distro, Role};
-use muster_common::wire::{Artifact, Assignment, Pending, Reason, Step, StepState};
+use muster_common::wire::{Artifact, Assignment, Host, Pending, Reason, Step, StepState};
 
 use super::steps::{Stopped, at, fingerprint};
 use super::surroundings::Enrolled;
@@ -11,7 +11,7 @@ use super::{Node, address};
 use crate::agent::{Agent, announce};
 use crate::distro::{binary, bundles, family, preflight};
 use crate::halt::Halt;
-use crate::host::{Job, Stage};
+use crate::host::{Job, Stage, network};
 use crate::link::{Download, downloaded_file};
 use crate::state::{Basis, Installed};
 use crate::system::{fs, programs};
@@ -23,6 +23,11 @@ impl Node<'_> {
     pub(super) async fn prepare(&mut self, assignment: &Assignment) -> Result<Basis, Stopped> {
         let agent = self.agent;
         let (root, store) = (&agent.root, &agent.store);
+        let surroundings = &Enrolled { agent, link: self.link, assignment };
+        // First, since any step may be held up by a network that was left half changed.
+        let job =
+            Job { root, store, host: &Host::default(), dry_run: false, waits: self.waits, surroundings };
+        Box::pin(network::recover(&job)).await.map_err(at(Stage::Network.describe().0))?;
         if let Pending::Ready(setup) = &assignment.setup {
             let folder = setup.host.bin_dir.as_ref();
             preflight::adopt_folder(root, store, &agent.record(), assignment.distro, folder)
@@ -41,8 +46,7 @@ impl Node<'_> {
 
         let setup = ready(&assignment.setup, Step::VOLUMES)?;
         let host = &setup.host;
-        let surroundings = &Enrolled { agent, link: self.link, assignment };
-        let job = Job { root, store, host, dry_run: false, waits: self.waits, surroundings };
+        let job = Job { host, ..job };
         self.set_up_host(&job).await?;
 
         // Once the distro has been started, its state may be what a quorum rests on.
