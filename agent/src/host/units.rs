@@ -68,7 +68,8 @@ impl Mark {
 /// For a unit that the machine does not have.
 fn absent(job: &Job<'_>, unit: &Unit) -> Result<(), Halt> {
     let host = job.host;
-    let has_text = unit.content.is_some() || unit.init_script.is_some();
+    let mut sources = host.units.iter().filter(|source| definition::is_made_from(unit, source));
+    let has_text = sources.any(|source| source.content.is_some() || source.init_script.is_some());
     let may_yet_appear =
         has_text || !(host.packages.is_empty() && host.files.is_empty() && host.links.is_empty());
     match unit.enabled {

@@ -113,6 +113,8 @@ async fn is_held_by_boot(job: &Job<'_>, status: &Status) -> Result<bool> {
 
 pub async fn failure(job: &Job<'_>, unit: &Unit, id: &str, what: &str, refusal: &str) -> Halt {
     let mut log = refusal.lines().next().unwrap_or_default().to_owned() + "\n";
+    // The unit's last words may still be on their way to the journal.
+    tokio::time::sleep(SETTLING).await;
     if let Ok(journal) = Command::find(job.root, "journalctl") {
         let options = ["--unit", id, "--boot", "--lines=11", "--output=cat", "--no-pager", "--quiet"];
         log += &journal.args(options).run().await.unwrap_or_default();
