@@ -15,14 +15,13 @@ AS_POSTGRES = ["setpriv", "--reuid=postgres", "--regid=postgres", "--clear-group
 def start_postgres(sandbox: Sandbox) -> tuple[str, str]:
     """Returns its URL, and the password in that."""
     programs = max(Path("/usr/lib/postgresql").glob("*/bin"))
-    folder, password = paths.RUN / "postgres", secrets.token_hex(12)
-    folder.mkdir()
-    (folder / "password").write_text(password)
-    sandbox.run("chown", "-R", "postgres", folder)
+    # On the lab's own /run, since only root may enter the lab's folder.
+    folder, password = "/run/postgres", secrets.token_hex(12)
+    sandbox.shell(f"install -d -o postgres {folder}; echo {password} >{folder}/password")
     start: list[Arg] = ["env", f"--chdir={folder}", *AS_POSTGRES]
     account = ["--username=kine", "--auth=scram-sha-256", "--pwfile=password"]
     sandbox.run(*start, programs / "initdb", "-D", "data", *account, "--no-sync", "--no-locale")
-    (folder / "data/pg_hba.conf").write_text(f"host all all {SUBNET} scram-sha-256\n")
+    sandbox.shell(f"echo host all all {SUBNET} scram-sha-256 >{folder}/data/pg_hba.conf")
     log = paths.RUN / "postgres.log"
     sandbox.spawn([*start, programs / "postgres", "-D", "data", "-F", "-h", GATEWAY, "-k", ""], log)
     wait_for("PostgreSQL to start", lambda: "ready to accept" in log.read_text())
