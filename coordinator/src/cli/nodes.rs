@@ -34,9 +34,9 @@ pub struct Removal {
 pub enum NodeCommand {
     /// Let in a newcomer that waits for approval
     Approve(NodeArgument),
-    /// Remove a node that never joined, and free its seat
+    /// Remove a node that never joined, or a controller on an external datastore, and free its seat
     Remove(Removal),
-    /// Remove a node that never joined, and say how to boot its successor
+    /// Remove such a node, and say how to boot its successor
     Replace(Removal),
 }
 
