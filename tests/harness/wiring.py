@@ -31,6 +31,13 @@ ExecStart=ip address flush dev eth0
 ExecStart=ip link set eth0 down
 """
 
+UDHCPC_SCRIPT = """\
+#!/bin/sh
+[ "$1" = bound ] || exit 0
+ip address add "$ip/$mask" dev "$interface"
+ip route add default via "$router" dev "$interface" metric "${IF_METRIC:-200}"
+"""
+
 
 class Wiring:
     """One node's interfaces, seen from outside it."""
@@ -178,6 +185,7 @@ def with_ifupdown_ng(node: Node) -> str:
 def with_busybox_ifup(node: Node) -> str:
     for name in ("ifup", "ifdown"):
         node.disk.link(f"/usr/sbin/{name}", "/usr/bin/busybox")
+    node.disk.write("/etc/udhcpc/default.script", UDHCPC_SCRIPT, 0o755)
     for hook in ("pre-up", "up", "down", "post-down"):
         node.disk.write(f"/etc/network/if-{hook}.d/.keep", "")
     return _like_alpine(node)

@@ -3,6 +3,7 @@
 //! They disagree on how to write a second address or a gateway outside the subnet, and agree on commands.
 //! So a stanza leaves only DHCP to them, and does the rest with `ip`.
 
+mod dhcpcd;
 mod interfaces;
 
 use anyhow::{Result, bail};
@@ -57,14 +58,11 @@ pub fn plan(root: &Root, plan: &mut Plan, links: &[Link]) -> Result<()> {
         stanzas += &stanza;
     }
     for source in &sources {
-        let mut text = source.hiding(&names);
-        if source.path == MAIN && !stanzas.is_empty() {
-            text += if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
-            text += &marks::block(&stanzas);
-        }
+        let text =
+            marks::with_block_last(source.hiding(&names), if source.path == MAIN { &stanzas } else { "" });
         plan.want(root, &source.path, Some(Content { text, mode: source.content.mode }))?;
     }
-    Ok(())
+    dhcpcd::plan(root, plan, &links)
 }
 
 fn stanza(root: &Root, link: &Link, sources: &[Source]) -> Result<String> {
@@ -79,7 +77,9 @@ fn stanza(root: &Root, link: &Link, sources: &[Source]) -> Result<String> {
     // 2 takes advertisements even once Kubernetes turns forwarding on. A kernel may have no IPv6.
     let set_ipv6 =
         |key: &str, value: u32| format!("echo {value} >/proc/sys/net/ipv6/conf/{name}/{key} || true");
-    let mut lines = vec![format!("iface {name} inet {}", if wanted.dhcp { "dhcp" } else { "manual" })];
+    let by_dhcpcd = wanted.dhcp6 && dhcpcd::is_the_client(root);
+    let mut lines =
+        vec![format!("iface {name} inet {}", if wanted.dhcp || by_dhcpcd { "dhcp" } else { "manual" })];
     lines.push(format!("pre-up {}", set_ipv6("accept_ra", if wanted.accept_ra { 2 } else { 0 })));
     if let Some(metric) = link.metric() {
         lines.extend(wanted.dhcp.then(|| format!("metric {metric}")));
@@ -103,9 +103,9 @@ fn stanza(root: &Root, link: &Link, sources: &[Source]) -> Result<String> {
     lines.push(format!("post-down {}", set_ipv6("accept_ra", 1)));
     lines.push(format!("post-down ip address flush dev {name} scope global"));
     text += &(lines.join("\n    ") + "\n");
-    if wanted.dhcp6 {
-        if !is_debians(root) {
-            bail!("interface {name} has `dhcp6`, which ifupdown-ng and busybox's ifup cannot do");
+    if wanted.dhcp6 && !by_dhcpcd {
+        if !is_debians(root) || programs::find(root, "dhclient").is_none() {
+            bail!("interface {name} has `dhcp6`, which needs dhcpcd, or Debian's ifupdown with dhclient");
         }
         text += &format!("iface {name} inet6 dhcp\n    accept_ra {}\n", if wanted.accept_ra { 2 } else { 0 });
     }

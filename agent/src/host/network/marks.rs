@@ -9,6 +9,11 @@ pub fn block(lines: &str) -> String {
     if lines.is_empty() { String::new() } else { format!("{BEGIN}{lines}{END}") }
 }
 
+pub fn with_block_last(text: String, lines: &str) -> String {
+    let newline = if lines.is_empty() || text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
+    text + newline + &block(lines)
+}
+
 pub fn hidden(line: &str) -> String {
     format!("{HIDDEN}{line}")
 }

@@ -93,7 +93,10 @@ impl Plan {
     }
 
     pub fn touch(&mut self, link: &Link) {
-        self.targets.push(Target { name: link.name.clone(), manager: link.manager, mtu: None });
+        let target = Target { name: link.name.clone(), manager: link.manager, mtu: None };
+        if !self.targets.contains(&target) {
+            self.targets.push(target);
+        }
     }
 
     pub fn is_empty(&self) -> bool {

@@ -178,7 +178,7 @@ async fn stanzas_that_give_way_come_back_byte_for_byte() {
     assert_eq!(rig.machine.calls("busybox"), ["busybox -f eth0", "busybox -f eth0", "busybox -f eth0:1"]);
     assert!(rig.apply(Stage::Network, yaml).await.unwrap().is_empty());
     assert!(
-        refusal(&rig, "network: [{interface: eth0, dhcp: true, dhcp6: true}]").await.contains("cannot do")
+        refusal(&rig, "network: [{interface: eth0, dhcp: true, dhcp6: true}]").await.contains("needs dhcpcd")
     );
 
     rig.apply(Stage::Network, "{}").await.unwrap();
