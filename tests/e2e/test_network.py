@@ -40,7 +40,9 @@ def test_change_that_cuts_the_agent_off_is_undone_even_after_a_power_cut(cluster
     with_networkd(node)
     node.boot()
 
-    wait_for_status(cluster, "failed", "undone: with it the coordinator could not be reached for 2s")
+    wait_for_status(
+        cluster, "failed", "undone: with it the coordinator could not be reached for 2s"
+    )
     assert wiring.addresses("eth0") == {node.ip, IMAGE_ADDRESS}
 
     cluster.apply(spec, host=eth0_at(STRAY, "1h"))
@@ -108,4 +110,6 @@ def test_private_interface_is_missing_then_has_no_address_then_is_up(cluster: Cl
     assert_awaited("eth1 has fd88::5, but it is still tentative")
 
     wiring.ip("address add 10.88.0.5/24 dev eth1")
-    assert wait_for("an address", lambda: cluster.muster.node("subject").get("nodeIP")) == "10.88.0.5"
+    assert (
+        wait_for("an address", lambda: cluster.muster.node("subject").get("nodeIP")) == "10.88.0.5"
+    )

@@ -102,6 +102,8 @@ def _leave_eth0_to_systemd_units(node: Node) -> None:
 
 def _enable_networkd(node: Node) -> None:
     _leave_eth0_to_systemd_units(node)
+    # Or it would remove the lab's route that refuses link-local addresses.
+    node.disk.write("/etc/systemd/networkd.conf.d/lab.conf", "[Network]\nManageForeignRoutes=no\n")
     name = "systemd-networkd.service"
     for folder in ("", "multi-user.target.wants/"):
         node.disk.link(f"/etc/systemd/system/{folder}{name}", f"/usr/lib/systemd/system/{name}")
@@ -171,7 +173,7 @@ def _like_alpine(node: Node) -> str:
     start = "mkdir -p /run/network; ip address flush dev eth0; ifup -a || true"
     script = f"#!/usr/sbin/openrc-run\nstart() {{ {start}; }}\n"
     node.disk.write("/etc/init.d/networking", script, 0o755)
-    node.disk.link("/etc/runlevels/boot/networking", "/etc/init.d/networking")
+    node.disk.link("/etc/runlevels/default/networking", "/etc/init.d/networking")
     return _write_interfaces(node)
 
 

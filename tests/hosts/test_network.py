@@ -17,7 +17,9 @@ from harness.wiring import (
     Wiring,
 )
 
-QUICK = [pytest.param(name, marks=pytest.mark.ci) if name == "networkd" else name for name in MANAGERS]
+QUICK = [
+    pytest.param(name, marks=pytest.mark.ci) if name == "networkd" else name for name in MANAGERS
+]
 # Only looked up in the routing table.
 OUTSIDE, OUTSIDE6 = "192.0.2.1", "2001:db8:ffff::1"
 

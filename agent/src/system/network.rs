@@ -31,13 +31,14 @@ const TEMPORARY: u32 = 0x01;
 const DUPLICATE: u32 = 0x08;
 const TENTATIVE: u32 = 0x40;
 
-/// The interfaces that have a default route, the best first.
-pub fn default_route_interfaces(root: &Root) -> Vec<String> {
+/// The metric and interface of each default route, the best of IPv4 first.
+pub fn uplinks(root: &Root) -> Vec<(u32, String)> {
     let (ipv4, ipv6) = (root.text("/proc/net/route"), root.text("/proc/net/ipv6_route"));
-    default_routes(&ipv4).into_iter().chain(default_routes(&ipv6)).map(str::to_owned).collect()
+    let routes = default_routes(&ipv4).into_iter().chain(default_routes(&ipv6));
+    routes.map(|(metric, name)| (metric, name.to_owned())).collect()
 }
 
-fn default_routes(table: &str) -> Vec<&str> {
+fn default_routes(table: &str) -> Vec<(u32, &str)> {
     let default = |line| match str::split_whitespace(line).collect::<Vec<_>>()[..] {
         [interface, "00000000", _, _, _, _, metric, "00000000", ..] => {
             Some((metric.parse().ok()?, interface))
@@ -50,7 +51,8 @@ fn default_routes(table: &str) -> Vec<&str> {
     let mut routes: Vec<(u32, &str)> = table.lines().filter_map(default).collect();
     routes.sort_unstable();
     // These two stand for a route that refuses.
-    routes.into_iter().map(|(_, interface)| interface).filter(|name| !["lo", "*"].contains(name)).collect()
+    routes.retain(|(_, interface)| !["lo", "*"].contains(interface));
+    routes
 }
 
 fn ipv6_flags(table: &str, address: &Address) -> u32 {
@@ -111,7 +113,7 @@ impl Network {
     }
 
     fn routed(&self, table: &str, family: fn(&IpAddr) -> bool) -> Option<&Address> {
-        let address_of = |interface| self.on(interface).find(|address| family(&address.ip));
+        let address_of = |(_, interface)| self.on(interface).find(|address| family(&address.ip));
         default_routes(table).into_iter().find_map(address_of)
     }
 

@@ -7,7 +7,7 @@ use super::devices::Device;
 use super::manager::Manager;
 use crate::halt::Halt;
 use crate::system::Root;
-use crate::system::network::default_route_interfaces;
+use crate::system::network::uplinks;
 
 /// Above the metric that any manager or DHCP client gives a default route by itself.
 const FIRST_SPARE_METRIC: u32 = 4096;
@@ -20,8 +20,8 @@ pub struct Link {
     pub wanted: Interface,
     /// Set where the manager can find the interface by it, whatever its name at the next boot.
     pub mac: Option<String>,
-    /// Set if another interface led out of the machine when this one was first described.
-    pub spare_metric: Option<u32>,
+    /// Keeps the way out of the machine where it was when this interface was first described.
+    pub found_metric: Option<u32>,
     /// What it had before `mtu` was set, since no manager puts that back.
     pub found_mtu: Option<u32>,
 }
@@ -38,18 +38,19 @@ impl Link {
         let name = device.name.clone();
         let same_entry = earlier.iter().find(|link| link.wanted.matching == wanted.matching);
         let before = same_entry.or(earlier.iter().find(|link| link.name == name));
-        let uplinks = default_route_interfaces(root);
-        let spare_metric = match before {
-            Some(before) => before.spare_metric,
-            None if uplinks.contains(&name)
-                || (uplinks.is_empty() && !others.iter().any(Self::may_lead_out)) =>
-            {
-                None
+        let uplinks = uplinks(root);
+        let next_spare = || {
+            let last = earlier.iter().chain(others).filter_map(|link| link.found_metric).max();
+            Some(last.map_or(0, |last| last.saturating_add(1)).max(FIRST_SPARE_METRIC))
+        };
+        let found_metric = match (before, uplinks.first()) {
+            (Some(before), _) => before.found_metric,
+            // With a rival, the metric that the manager would choose might lose to it.
+            (_, Some((metric, best))) if *best == name => {
+                uplinks.iter().any(|(_, other)| *other != name).then_some(*metric)
             }
-            None => {
-                let last = earlier.iter().chain(others).filter_map(|link| link.spare_metric).max();
-                Some(last.map_or(FIRST_SPARE_METRIC, |last| last + 1))
-            }
+            (_, None) if !others.iter().any(Self::may_lead_out) => None,
+            _ => next_spare(),
         };
         Ok(Self {
             manager: Manager::of(root, &name, before.map(|before| before.manager), &uplinks)?,
@@ -62,7 +63,7 @@ impl Link {
                 .and(before.and_then(|before| before.found_mtu).or(device.read("mtu").parse().ok())),
             wanted: wanted.clone(),
             name,
-            spare_metric,
+            found_metric,
         })
     }
 
@@ -72,7 +73,12 @@ impl Link {
 
     /// Of its default routes. Without one, the manager chooses.
     pub fn metric(&self) -> Option<u32> {
-        self.wanted.metric.or(self.spare_metric)
+        self.wanted.metric.or(self.found_metric)
+    }
+
+    /// A boot need not wait for an interface that is not the way out.
+    pub fn is_spare(&self) -> bool {
+        self.metric().is_some_and(|metric| metric >= FIRST_SPARE_METRIC)
     }
 
     pub fn routes(&self) -> Vec<StaticRoute> {

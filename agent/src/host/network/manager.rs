@@ -25,7 +25,12 @@ impl Manager {
     pub const ALL: [Self; 4] = [Self::NetworkManager, Self::Netplan, Self::Networkd, Self::Ifupdown];
 
     /// The one that it was written for, or that has it now, or that has an uplink, or any that runs.
-    pub fn of(root: &Root, name: &str, before: Option<Self>, uplinks: &[String]) -> Result<Self, Halt> {
+    pub fn of(
+        root: &Root,
+        name: &str,
+        before: Option<Self>,
+        uplinks: &[(u32, String)],
+    ) -> Result<Self, Halt> {
         let running = || Self::ALL.into_iter().filter(|manager| manager.runs(root));
         let owner = |name: &str| {
             let device = Device::named(root, name)?;
@@ -33,7 +38,7 @@ impl Manager {
         };
         (before.filter(|manager| manager.runs(root)))
             .or_else(|| owner(name))
-            .or_else(|| uplinks.iter().find_map(|uplink| owner(uplink)))
+            .or_else(|| uplinks.iter().find_map(|(_, uplink)| owner(uplink)))
             .or_else(|| running().next())
             .ok_or_else(|| {
                 Halt::failed(

@@ -34,7 +34,7 @@ pub fn file(link: &Link) -> (String, Content) {
         format!("{HEADER}network:\n  version: 2\n  ethernets:\n    0-muster-{name}:"),
         "renderer: networkd".to_owned(),
         format!("match: {{{matching}}}"),
-        format!("optional: {}", link.spare_metric.is_some()),
+        format!("optional: {}", link.is_spare()),
         format!("dhcp4: {}", wanted.dhcp),
         format!("dhcp6: {}", wanted.dhcp6),
         format!("accept-ra: {}", wanted.accept_ra),

@@ -23,7 +23,7 @@ pub fn file(link: &Link) -> (String, Content) {
     lines.push(
         link.mac.as_ref().map_or(format!("Name={}", link.name), |mac| format!("PermanentMACAddress={mac}")),
     );
-    lines.push(format!("\n[Link]\nRequiredForOnline={}", link.spare_metric.is_none()));
+    lines.push(format!("\n[Link]\nRequiredForOnline={}", !link.is_spare()));
     lines.extend(wanted.mtu.map(|mtu| format!("MTUBytes={mtu}")));
 
     let dhcp = match (wanted.dhcp, wanted.dhcp6) {

@@ -142,6 +142,19 @@ async fn a_private_link_is_awaited_found_by_its_mac_and_ranks_behind_the_public_
 }
 
 #[tokio::test]
+async fn of_two_ways_out_the_better_stays_the_better() {
+    let rig = with_networkd();
+    plug(&rig.machine, "eth1", 3, "02:00:00:00:00:03");
+    let routes = "eth1 00000000 01 0003 0 0 200 00000000 0\neth0 00000000 01 0003 0 0 100 00000000 0";
+    rig.machine.write("/proc/net/route", routes);
+    let yaml =
+        "timeouts: {network: 200ms}\nnetwork: [{interface: eth1, dhcp: true}, {interface: eth0, dhcp: true}]";
+    rig.apply(Stage::Network, yaml).await.unwrap();
+    assert!(rig.machine.root.text(OWN).contains("RouteMetric=100\n"));
+    assert!(rig.machine.root.text(OWN.replace("eth0", "eth1")).contains("RouteMetric=4096\n"));
+}
+
+#[tokio::test]
 async fn a_machine_without_a_manager_is_refused() {
     let cause = refusal(&Rig::new(unmanaged()), &eth0_at(5)).await;
     assert!(cause.ends_with("netplan or ifupdown, and none of them runs"), "{cause}");
