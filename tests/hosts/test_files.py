@@ -2,6 +2,7 @@
 
 import json
 import re
+from itertools import groupby
 
 import pytest
 
@@ -154,8 +155,10 @@ def test_logins_and_rights_are_given_and_taken_back(host: Host) -> None:
 
 
 def test_killed_at_any_moment_it_leaves_whole_files_and_then_finishes(host: Host) -> None:
-    host.boot()
     node = host.node
+    node.disk.add_packages("strace")
+    host.boot()
+    check_order_of_flushes(host)
     for number, delay in enumerate(range(10, 200, 12)):
         files = [{"path": f"/srv/many/{n}", "content": f"{number}\n" * 100} for n in range(100)]
         section = {"files": files, "users": [{"name": f"u{number}", "sshAuthorizedKeys": [KEY]}]}
@@ -169,3 +172,19 @@ def test_killed_at_any_moment_it_leaves_whole_files_and_then_finishes(host: Host
     node.run("pwck", "--read-only", "--quiet")
     node.run("grpck", "--read-only")
     assert not node.run("find", "/etc", "/home", "/srv", "-name", "*.muster-new").stdout
+
+
+def check_order_of_flushes(host: Host) -> None:
+    """A kill keeps the page cache, so only the system calls show that a power cut loses nothing."""
+    host.apply({})
+    trace = ("strace", "-f", "-o", "/root/trace", "-e", "openat,fsync,syncfs,/^rename")
+    for count, expected in (
+        (2, ["openat", "fsync", "rename", "fsync"]),
+        (100, ["openat", "syncfs", "rename", "fsync"]),
+    ):
+        files = [{"path": f"/srv/{count}-{n}", "content": "a"} for n in range(count)]
+        host.node.run(*trace, AGENT, "apply", "-f", "-", stdin=json.dumps({"files": files}))
+        calls = host.node.read("/root/trace")
+        names = re.findall(r"(?m)^\d+ +(openat(?=.*muster-new)|fsync|syncfs|rename)", calls)
+        assert [name for name, _ in groupby(names)] == expected
+        assert len(re.findall(r"muster-new.*O_EXCL.*, 0600", calls)) == count
