@@ -191,7 +191,7 @@ def test_k0s_installs_its_pod_network_chart_first_and_pulls_through_a_mirror(
     kubectl = assert_works(cluster, [node], [node])
     pod = kubectl.get("pod/app", "--namespace=team")
     assert (pod["status"]["phase"], pod["metadata"]["annotations"]["tag"]) == ("Running", "1.10")
-    assert "/v2/team/app/manifests/1?ns=registry.lab.test HTTP/1.1\" 200" in mirror.log.read_text()
+    assert '/v2/team/app/manifests/1?ns=registry.lab.test HTTP/1.1" 200' in mirror.log.read_text()
     holders = node.run("grep", "-rlsD", "skip", "word #1", "/etc", "/run", check=False).stdout
     assert "/etc/k0s/containerd.d/muster-registries.toml" in holders
     assert set(node.run("stat", "--format=%a", *holders.split()).stdout.split()) == {"600"}
