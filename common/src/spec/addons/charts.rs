@@ -93,6 +93,8 @@ impl Chart {
                 "namespace": self.namespace(),
                 "values": values,
                 "forceUpgrade": false,
+                // Its default too, but left out it comes back as an error in an installed chart's status.
+                "timeout": "10m",
             },
         })
     }
