@@ -4,13 +4,13 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use hickory_resolver::Resolver;
-use hickory_resolver::config::LookupIpStrategy;
 use muster_common::endpoint::{Endpoint, has_no_route, no_reachable_address};
 use nix::sys::socket::{setsockopt, sockopt};
 use tokio::net::TcpStream;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
+
+use super::dns::Resolver;
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(4);
 /// An address's head start on the next, so that a dead one costs little.
@@ -64,20 +64,8 @@ async fn resolve(endpoint: &Endpoint) -> Result<Vec<IpAddr>> {
     if !listed.is_empty() {
         return Ok(listed);
     }
-    let mut builder = Resolver::builder_tokio()
-        .map_err(|_| anyhow!("cannot resolve {host}: /etc/resolv.conf names no usable server"))?;
-    let options = builder.options_mut();
-    options.ip_strategy = LookupIpStrategy::Ipv4AndIpv6;
-    options.timeout = Duration::from_secs(2);
-    options.cache_size = 0;
-    // The resolver's own message differs from try to try, and would be told each time.
-    let found = builder.build().context("cannot set up the resolver")?.lookup_ip(host).await;
-    let found = found.map_err(|error| {
-        let why =
-            if error.is_no_records_found() { "there is no such name" } else { "no name server answers" };
-        anyhow!("cannot resolve {host}: {why}")
-    })?;
-    Ok(found.iter().collect())
+    let resolver = Resolver::new(&std::fs::read("/etc/resolv.conf").unwrap_or_default());
+    resolver.addresses(host).await.with_context(|| format!("cannot resolve {host}"))
 }
 
 fn in_hosts(hosts: &str, host: &str) -> Vec<IpAddr> {

@@ -1,6 +1,7 @@
 //! A small HTTPS client, for the coordinator and for Kubernetes.
 
 mod dial;
+mod dns;
 mod https;
 mod partial;
 mod proxy;
