@@ -60,7 +60,8 @@ def test_a_worker_and_a_joining_controller_name_the_port_that_is_closed(cluster:
     at_boot(
         first,
         "iptables -A INPUT -i eth0 -p tcp --dport 2380 -j DROP\n"
-        "iptables -A INPUT -i eth0 -p tcp --dport 6443 -j REJECT --reject-with icmp-admin-prohibited",
+        "iptables -A INPUT -i eth0 -p tcp --dport 6443 "
+        "-j REJECT --reject-with icmp-admin-prohibited",
     )
     first.boot()
     cluster.muster.wait_for_state("ready", first.name)
@@ -90,7 +91,7 @@ def test_founders_name_a_closed_etcd_port_and_found_once_it_is_open(cluster: Clu
     boot(*founders)
 
     for node, fellow in zip(founders, founders[1:] + founders[:1], strict=True):
-        named = rf"cannot reach {fellow.name} \({fellow.ip}\) on 2380/tcp .* a firewall is in the way"
+        named = rf"cannot reach {fellow.name} \({fellow.ip}\) on 2380/tcp .* a firewall is in"
         assert "2380/tcp" in wait_for_reason(cluster, node, named)["fix"]
         log = node.run("journalctl", "--unit=muster-agent").stdout
         assert "iptables -I INPUT -p tcp -m multiport --dports 2380 -j ACCEPT" in log

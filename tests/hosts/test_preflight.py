@@ -12,7 +12,7 @@ from harness.waiting import wait_for
 pytestmark = pytest.mark.ci
 
 K0S_CONTROLLER = ("--distro=k0s", "--role=controller+worker")
-AWKWARD_FOLDERS = ["/srv/my  100% bin", "/srv/it's \"$HOME\" \\ * @NAME@;"]
+AWKWARD_FOLDERS = ["/srv/my  100% bin", '/srv/it\'s "$HOME" \\ * @NAME@;']
 TOKEN = f"mst1.{'a' * 12}.{'b' * 32}"
 
 

@@ -19,8 +19,9 @@ const LEAST_CONTROLLER_MB: u64 = 300;
 /// In megabytes.
 pub struct Space {
     pub size: u64,
-    /// With what is reserved for root.
     pub free: u64,
+    /// Free as well, but for root alone. The kubelet does not count it.
+    pub reserved: u64,
 }
 
 pub fn disk(candidate: &Candidate<'_>) -> Finding {
@@ -53,7 +54,12 @@ pub fn disk(candidate: &Candidate<'_>) -> Finding {
     #[allow(clippy::useless_conversion, reason = "these are narrower on 32-bit machines")]
     let space = found.filter(|found| found.blocks() > 0).map(|found| {
         let megabytes = |blocks| u64::from(blocks) * u64::from(found.fragment_size()) / MB;
-        Space { size: megabytes(found.blocks()), free: megabytes(found.blocks_free()) }
+        let free = megabytes(found.blocks_available());
+        Space {
+            size: megabytes(found.blocks()),
+            free,
+            reserved: megabytes(found.blocks_free()).saturating_sub(free),
+        }
     });
     space.map_or(Finding::pass(Check::Disk, format!("the filesystem of {data} tells no size")), |space| {
         judge(candidate, &space)
@@ -61,7 +67,7 @@ pub fn disk(candidate: &Candidate<'_>) -> Finding {
 }
 
 /// Trouble is told by the limit and not the amount, so that the message stays the same from try to try.
-pub fn judge(candidate: &Candidate<'_>, &Space { size, free }: &Space) -> Finding {
+pub fn judge(candidate: &Candidate<'_>, &Space { size, free, reserved }: &Space) -> Finding {
     let (distro, data) = (candidate.distro, Layout::of(candidate.distro).data);
     let advised = match candidate.role {
         Role::Controller => 500,
@@ -81,7 +87,7 @@ pub fn judge(candidate: &Candidate<'_>, &Space { size, free }: &Space) -> Findin
         return Finding::pass(Check::Disk, format!("{data} has {free} MB free"));
     };
     let has_run = Layout::of(distro).traces.iter().any(|trace| candidate.root.at(data).join(trace).exists());
-    Finding::warning(Check::Disk, message, fix).fatal_if(free < LEAST_DISK_MB && !has_run)
+    Finding::warning(Check::Disk, message, fix).fatal_if(free + reserved < LEAST_DISK_MB && !has_run)
 }
 
 pub fn memory(candidate: &Candidate<'_>) -> Finding {

@@ -140,7 +140,7 @@ fn little_disk_or_memory_warns_and_hardly_any_fails() {
         (Controller, 2_000, 100, Failure, "`host.volumes`"),
     ] {
         assert_finds(
-            &resources::judge(&Case::new(K0s, role).candidate(), &Space { size, free }),
+            &resources::judge(&Case::new(K0s, role).candidate(), &Space { size, free, reserved: 10 }),
             outcome,
             &[part],
         );
