@@ -45,15 +45,15 @@ def test_change_that_cuts_the_agent_off_is_undone_even_after_a_power_cut(cluster
     )
     assert wiring.addresses("eth0") == {node.ip, IMAGE_ADDRESS}
 
-    cluster.apply(spec, host=eth0_at(STRAY, "1h"))
+    cluster.apply(spec, host=eth0_at(STRAY, "8s"))
     wiring.wait_for_addresses("eth0", STRAY)
     node.power_off()
     cluster.apply(spec, host=eth0_at(node.ip, "5s") | {"run": ["touch /srv/passed"]})
     cluster.muster.stop()
     node.boot()
-    wait_for("the undoing", lambda: IMAGE_ADDRESS in wiring.addresses("eth0"))
-    status = ("/usr/local/bin/muster-agent", "status")
-    wait_for("the wait", lambda: "network" in node.run(*status, check=False).stdout)
+    log = ("journalctl", "--boot", "--unit=muster-agent")
+    wait_for("the undoing", lambda: "was cut short" in node.run(*log, check=False).stdout)
+    assert wiring.addresses("eth0") == {node.ip, IMAGE_ADDRESS}
 
     cluster.muster.start()
     wait_for("the step after", lambda: node.succeeds("test", "-e", "/srv/passed"))

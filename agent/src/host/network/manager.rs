@@ -12,6 +12,7 @@ use crate::system::Root;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
+#[expect(clippy::enum_variant_names, reason = "NetworkManager is a name")]
 pub enum Manager {
     NetworkManager,
     /// With systemd-networkd behind it. Where it writes for NetworkManager, that is spoken to directly.

@@ -69,18 +69,20 @@ impl Change {
         resolver::plan(job.root, &mut again, &self.links)?;
         again.execute(job.root, self.limit.0).await?;
         self.plan.tell(job, &self.links);
+        if !self.judged {
+            return Ok(());
+        }
 
         let (began, mut passes) = (Instant::now(), 0);
-        while self.judged {
+        loop {
             match find_harm(job, kept).await {
-                None if passes + 1 == PASSES_IN_A_ROW => break,
+                None if passes + 1 == PASSES_IN_A_ROW => return Ok(()),
                 None => passes += 1,
                 Some(harm) if began.elapsed() >= self.limit.0 => bail!("with it {harm} for {}", self.limit),
                 Some(_) => passes = 0,
             }
             sleep(BETWEEN_PROBES.min(self.limit.0 / 10)).await;
         }
-        Ok(())
     }
 }
 
