@@ -66,10 +66,9 @@ def test_every_controller_is_lost_and_a_rebuilt_one_takes_the_cluster_up(cluster
     for node in (first, second, worker):
         node.power_off()
     muster.run("node", "remove", first.name, "--yes")
-    cluster.machine("rebuilt", "control", f"--name={first.name}").boot()
+    cluster.machine("rebuilt", "control", "--name=rebuilt").boot()
 
-    wait_for("the newcomer to enroll", lambda: muster.node(first.name))
-    muster.wait_for_state("ready", first.name)
+    muster.wait_for_state("ready", "rebuilt")
     wait_for("its tasks", lambda: "clear away" not in muster.get("clusters")[0]["reason"])
     assert cluster.kubectl().field("{.metadata.uid}", "namespace/kube-system") == identity
     assert len(muster.events("founded")) == 1

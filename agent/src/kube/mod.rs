@@ -29,7 +29,6 @@ pub struct Subject {
     credentials: Credentials,
     external_ip: Option<IpAddr>,
     k3s_supervisor: Endpoint,
-    external_datastore: bool,
     has_registry_login: bool,
 }
 
@@ -45,7 +44,6 @@ impl Subject {
             credentials: assignment.credentials.clone(),
             external_ip: settings.external_ip,
             k3s_supervisor: k3s::supervisor(settings),
-            external_datastore: settings.has_external_datastore(),
             has_registry_login: settings.registries.values().any(|registry| registry.login.is_some()),
         }
     }

@@ -81,9 +81,7 @@ async fn perform(
             Ok(api.call::<IgnoredAny>(patch).await?.map(|_| TaskOutcome::Done))
         }
         Work::Forget { node, etcd_address } => {
-            // With an external datastore, the last controller's successor may have taken its name.
-            let own_name = *node == subject.name;
-            ensure!(!own_name || subject.external_datastore, "a controller does not clear itself away");
+            ensure!(*node != subject.name, "a controller does not clear itself away");
             if let (Distro::K0s, Some(address)) = (subject.distro, etcd_address) {
                 leave_etcd(agent, &subject.name, *address).await?;
             }
@@ -92,7 +90,7 @@ async fn perform(
                 Distro::K0s => format!("/apis/autopilot.k0sproject.io/v1beta2/controlnodes/{node}"),
                 Distro::K3s => format!("/api/v1/namespaces/kube-system/secrets/{node}.node-password.k3s"),
             };
-            for path in (!own_name).then(|| node_path(node)).into_iter().chain([companion]) {
+            for path in [node_path(node), companion] {
                 api.call::<IgnoredAny>(Request::new(Method::DELETE, path)).await?;
             }
             Ok(Some(TaskOutcome::Done))

@@ -35,3 +35,16 @@ async fn a_joiner_leaves_a_dead_server_for_one_that_admits_it() {
     assert!(config().contains("https://127.0.0.1:"));
     assert_eq!(scene.machine.calls("systemctl stop"), ["systemctl stop k3s-agent"]);
 }
+
+#[tokio::test]
+async fn with_an_external_datastore_a_controller_starts_though_no_other_is_left() {
+    let scene = Scene::new().await;
+    let mut assignment = scene.assignment(Distro::K0s, Role::Controller);
+    let storage = json!({"kine": {"dataSource": "postgres://u:p@db/k"}});
+    setup(&mut assignment).settings.config.insert("storage".into(), storage);
+    scene.order(1, &assignment, Order::Join { servers: vec![] });
+    scene.with_agent(scene.started()).await;
+    let unit = scene.machine.root.text("/etc/systemd/system/k0scontroller.service");
+    assert!(unit.contains("controller") && !unit.contains("--token-file") && !unit.contains("state.db"));
+    assert!(scene.machine.root.text(K0S_CONFIG).contains(r#""type": "kine""#));
+}
