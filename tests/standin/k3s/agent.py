@@ -73,6 +73,7 @@ def join(flags: Flags, node: kubelet.Kubelet, url: str, token: str) -> Client:
     kubelet.start_containerd(folder, CONTAINERD_SOCKET, flags.text("pause-image", PAUSE_IMAGE))
     await_success("reach the API server", lambda: api.text("/readyz"), START_SECONDS)
     own_args = {"node-ip": addresses}
+    supervisor = replace(supervisor, identity=identity)  # its token may have expired
     settings = await_success("read the settings", lambda: supervisor.call("/v1-k3s/config"), 60)
     if not settings["disable-cloud-controller"]:
         own_args["cloud-provider"] = "external"
