@@ -117,3 +117,17 @@ fn mistakes_are_pointed_out() {
         );
     }
 }
+
+#[test]
+fn an_external_datastore_takes_the_place_of_etcd_and_its_url_stays_secret() {
+    for (distro, config) in [
+        (K3S, "{datastore-endpoint: 'postgres://k:hunter2@db:6432/k'}"),
+        (K0S, "{storage: {type: kine, kine: {dataSource: 'postgres://k:hunter2@db:6432/k'}}}"),
+    ] {
+        let text = format!("{distro}{POOLS}config: {config}");
+        assert!(table(&text).contains(&"6432/tcp controllers>datastore".to_owned()));
+        assert!(!has(&text, "2380/tcp"));
+        let traffic = resolve(&text, "workers", &[]).unwrap().setup.traffic;
+        assert!(!format!("{traffic:?}").contains("hunter2"));
+    }
+}
