@@ -52,20 +52,28 @@ macro_rules! layered {
         #[serde(rename_all = "camelCase")]
         pub struct $name {
             $($own)*
-            /// The distro's own settings.
+            /// Keys of k3s's `config.yaml`, or the `spec` of a k0s ClusterConfig. Merged by key; on k3s, `key+`
+            /// appends to a list.
             #[serde(default)]
             pub config: Map<String, Value>,
-            /// Arguments for the distro's command.
+            /// Arguments of the distro's command, one per item: `--name` or `--name=value`. Appended.
             #[serde(default)]
             pub flags: Vec<String>,
+            /// Node labels. A controller sets those that a kubelet may not, such as
+            /// `node-role.kubernetes.io/*`. Merged by key.
             #[serde(default)]
             pub labels: BTreeMap<String, Template>,
+            /// Each is `key[=value]:Effect`. Merged by key and effect.
             #[serde(default)]
             pub taints: Vec<String>,
+            /// The address that the cluster knows a node by: one of `cidr`, `interface` and `address`. By
+            /// default, that of the default route's interface. The last one wins.
             #[serde(rename = "nodeIP")]
             pub node_ip: Option<NodeIpChoice>,
+            /// An address that the node is reached at from outside. The last one wins.
             #[serde(rename = "externalIP")]
             pub external_ip: Option<Template>,
+            /// Values for templates and scripts. `user-data --var` ranks between pool and node. Merged by name.
             #[serde(default)]
             pub vars: Vars,
             /// An HTTP proxy for the agent, its commands, the distro and image pulls. The last one wins.
@@ -98,12 +106,22 @@ macro_rules! layered {
 }
 
 layered!(Spec {
+    /// The version of this format.
     pub api_version: ApiVersion,
+    /// What the file describes.
     pub kind: Kind,
+    /// Lower-case letters, digits and hyphens.
     pub name: ClusterName,
+    /// The Kubernetes distribution.
     pub distro: Distro,
+    /// A release such as `v1.34.3+k0s.0`, or a channel: `stable`, `latest`, and on k3s also `testing` or a
+    /// minor such as `v1.34`. A channel is resolved once; applying the same file again never upgrades.
     pub version: VersionChoice,
+    /// The API's DNS name or address, with an optional port, for clients and workers. You provide the load
+    /// balancer or record. On k0s it must also forward 8132.
     pub endpoint: Option<Endpoint>,
+    /// `together`, the default, lets k0s controllers found the cluster at once, which k0s's own
+    /// documentation does not describe. `alone` has one found it and the rest join, as k3s always does.
     #[serde(default)]
     pub founding: FoundingMode,
     /// Files or folders of Kubernetes objects, relative to the spec. Folders are read recursively.
@@ -120,16 +138,22 @@ layered!(Spec {
     /// Ports to open beyond those that `muster ports` derives.
     #[serde(default)]
     pub ports: ExtraPorts,
+    /// Groups of like machines, by name.
     pub pools: BTreeMap<PoolName, Pool>,
+    /// Exceptions, by node name.
     #[serde(default)]
     pub nodes: BTreeMap<NodeName, NodeEntry>,
 });
 
 layered!(Pool {
+    /// `single` is the only node, on SQLite. A `controller` runs no pods and has no Node. No role has a
+    /// taint unless `taints` gives one.
     pub role: Role,
-    /// Without one the pool is open: it admits any number of nodes.
+    /// The pool's seats. Controllers must have one, and at most 7 in all. Without it the pool is open: it
+    /// admits any number of nodes.
     pub count: Option<u32>,
-    /// What newcomers are named from, instead of their host name.
+    /// A template for newcomers' names; by default their host name. Either is made valid, and unique with a
+    /// suffix. `user-data --name` overrides both.
     pub node_name: Option<Template>,
 });
 
@@ -197,8 +221,11 @@ word_enum!(#[derive(Default)] FoundingMode, "founding mode", {
 /// Exactly one is set.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct NodeIpChoice {
+    /// The node's address within this range.
     pub cidr: Option<Template>,
+    /// The address of this interface.
     pub interface: Option<Template>,
+    /// Exactly this address.
     pub address: Option<Template>,
 }
 

@@ -6,6 +6,7 @@ mod network;
 mod ports;
 mod proxy;
 mod reading;
+mod reference;
 mod support;
 mod system;
 mod volumes;

@@ -22,7 +22,8 @@ struct Page<'a> {
 impl<'a> Page<'a> {
     fn table(&mut self, heading: &str, prefix: &str, definition: &'a Value, shown: &dyn Fn(&str) -> bool) {
         self.text += &format!("\n## {heading}\n\n| Field | Type | Meaning |\n|---|---|---|\n");
-        let is_required = |name: &str| definition["required"].as_array().is_some_and(|all| all.contains(&name.into()));
+        let is_required =
+            |name: &str| definition["required"].as_array().is_some_and(|all| all.contains(&name.into()));
         let mut fields: Vec<_> = definition["properties"].as_object().unwrap().iter().collect();
         fields.sort_by_key(|(name, _)| !is_required(name));
         for (name, field) in fields.into_iter().filter(|(name, _)| shown(name)) {
@@ -40,7 +41,8 @@ impl<'a> Page<'a> {
             return self.link(name, path);
         }
         if let Some(words) = field["enum"].as_array() {
-            let words: Vec<_> = words.iter().filter_map(Value::as_str).map(|word| format!("`{word}`")).collect();
+            let words: Vec<_> =
+                words.iter().filter_map(Value::as_str).map(|word| format!("`{word}`")).collect();
             return words.join(", ");
         }
         if let Some(choices) = field["anyOf"].as_array() {
@@ -91,7 +93,8 @@ fn reference(schema: &Value) -> String {
 #[test]
 fn the_schema_and_the_reference_page_are_up_to_date() {
     let schema = muster_common::spec::json_schema();
-    for (name, text) in [("spec.schema.json", format!("{schema:#}\n")), ("reference.md", reference(&schema))] {
+    for (name, text) in [("spec.schema.json", format!("{schema:#}\n")), ("reference.md", reference(&schema))]
+    {
         let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs").join(name);
         if std::env::var_os("MUSTER_UPDATE_DOCS").is_some() {
             std::fs::write(&path, &text).unwrap();

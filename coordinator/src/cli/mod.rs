@@ -31,6 +31,8 @@ enum Command {
     Serve(serve::Serve),
     /// Check a spec, without a coordinator
     Validate(spec_file::Validate),
+    /// Print the spec's JSON Schema, for editors
+    Schema,
     /// Create or change a cluster from its spec
     Apply(clusters::Apply),
     /// Print what makes a machine a node of a pool
@@ -66,6 +68,7 @@ impl Cli {
         match self.command {
             Command::Serve(command) => command.run().await,
             Command::Validate(command) => command.run(),
+            Command::Schema => output::line(format!("{:#}", muster_common::spec::json_schema())),
             Command::Apply(command) => command.run().await,
             Command::UserData(command) => command.run().await,
             Command::Wait(command) => command.run().await,
