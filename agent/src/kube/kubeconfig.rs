@@ -7,7 +7,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use muster_common::distro::{Distro, Role};
 use muster_common::endpoint::Endpoint;
-use serde::Deserialize;
+use muster_common::spec::yaml_as_json;
 
 use crate::system::{Root, fs};
 
@@ -16,37 +16,6 @@ pub struct Access {
     pub server: Endpoint,
     pub certificate: Vec<u8>,
     pub key: Vec<u8>,
-}
-
-/// Both distros write one cluster and one user.
-#[derive(Deserialize)]
-struct Kubeconfig {
-    clusters: Vec<NamedCluster>,
-    users: Vec<NamedUser>,
-}
-
-#[derive(Deserialize)]
-struct NamedCluster {
-    cluster: Cluster,
-}
-
-#[derive(Deserialize)]
-struct Cluster {
-    server: Endpoint,
-}
-
-#[derive(Deserialize)]
-struct NamedUser {
-    user: User,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "kebab-case")]
-struct User {
-    client_certificate: Option<String>,
-    client_certificate_data: Option<String>,
-    client_key: Option<String>,
-    client_key_data: Option<String>,
 }
 
 /// An administrator's on a controller, the kubelet's on a worker. Read anew each time: they rotate.
@@ -65,23 +34,18 @@ pub fn access(root: &Root, distro: Distro, role: Role) -> Result<Access> {
 }
 
 fn read(root: &Root, path: &Path) -> Result<Access> {
-    // The parser's own message would quote the key.
-    let config: Kubeconfig =
-        serde_saphyr::from_str(&root.text(path)).map_err(|_| anyhow!("it is no kubeconfig"))?;
-    let (cluster, user) =
-        config.clusters.first().zip(config.users.first()).context("it names no server or user")?;
-    let pem = |inline: &Option<String>, file: &Option<String>| match (inline, file) {
+    let config = yaml_as_json(root.text(path).as_bytes()).context("it is no kubeconfig")?;
+    // Both distros write one cluster and one user.
+    let server = config["clusters"][0]["cluster"]["server"].as_str().context("it names no server")?;
+    let user = &config["users"][0]["user"];
+    let pem = |name: &str| match (user[format!("{name}-data")].as_str(), user[name].as_str()) {
         (Some(inline), _) => STANDARD.decode(inline).map_err(|_| anyhow!("it holds invalid base64")),
         (_, Some(file)) => {
             fs::read(&root.at(fs::parent(path).join(file)))?.with_context(|| format!("{file} is missing"))
         }
         _ => Err(anyhow!("it holds no client certificate")),
     };
-    Ok(Access {
-        server: cluster.cluster.server.clone(),
-        certificate: pem(&user.user.client_certificate_data, &user.user.client_certificate)?,
-        key: pem(&user.user.client_key_data, &user.user.client_key)?,
-    })
+    Ok(Access { server: server.parse()?, certificate: pem("client-certificate")?, key: pem("client-key")? })
 }
 
 #[cfg(test)]

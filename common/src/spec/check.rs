@@ -70,7 +70,7 @@ fn check_pools(spec: &Spec, problems: &Problems<'_>) {
         if pool.seats().is_none() && (spec.host.has_secrets() || pool.host.has_secrets()) {
             problems.warn(
                 &path,
-                "this pool has no `count`, so anyone who reads its user-data can get its secret files",
+                "this pool has no `count`, so anyone who reads its user-data can get its secrets",
             );
         }
     }

@@ -69,6 +69,11 @@ pub fn read(bytes: &[u8], source: ReadSource<'_>) -> (Reading, SourceMap) {
     (reading, gatherer.sources)
 }
 
+/// Any YAML document, which spares the agent a second parser.
+pub fn yaml_as_json(bytes: &[u8]) -> Option<serde_json::Value> {
+    read_document(bytes, &mut yaml::decode).spec
+}
+
 fn read_document<T>(
     bytes: &[u8],
     understand: &mut dyn FnMut(&yaml::Node, &Problems<'_>) -> Option<T>,
