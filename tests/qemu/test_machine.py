@@ -25,7 +25,13 @@ from qemu.machine import PATIENCE, ROOT_VOLUME_ID, Machine
 DATA = "/var/lib/k0s"
 OPENSTACK_ID = "3f1c2a9e-77b0-4c5d-9e21-0a1b2c3d4e5f"
 HETZNER_ID = "100200300"
-DATA_VOLUME = {"match": {"volumeId": OPENSTACK_ID}, "mount": DATA, "format": "ext4"}
+DATA_VOLUME = {
+    "match": {"volumeId": OPENSTACK_ID},
+    "mount": DATA,
+    "format": "ext4",
+    # On a busy host, the emulated udev needs more than the usual 30 s to find the disk at boot.
+    "options": ["x-systemd.device-timeout=90s"],
+}
 # The kernel then writes nothing back by itself during the test.
 SYSCTL = ("vm.dirty_expire_centisecs", "360000")
 DISTRO = f"""#!/bin/sh
