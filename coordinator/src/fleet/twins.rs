@@ -49,11 +49,14 @@ impl Holder {
         let rival = self.rivals.iter().find(|(rival, _)| *rival == boot).map(|(_, since)| *since);
         match (rival, self.succeeded) {
             // Only the two being heard by turns proves that both are live.
-            (Some(since), _) if self.heard > since + IN_FLIGHT => Verdict::Clone,
+            (Some(since), _) if self.heard > since + IN_FLIGHT && now <= self.heard + SILENCE => {
+                Verdict::Clone
+            }
             (_, Some((earlier, since))) if earlier == boot && now <= since + IN_FLIGHT => Verdict::Undecided,
-            // That was no reboot, then, but a copy that has even the same MAC address.
-            (_, Some((earlier, since))) if earlier == boot => {
-                *self = Self { rivals: vec![(held.boot, since)], ..Self::new(instance, now) };
+            // Perhaps no reboot, then, but a copy that has even the same MAC address. One very late
+            // request would look the same, so the proof starts from here.
+            (_, Some((earlier, _))) if earlier == boot => {
+                *self = Self { rivals: vec![(held.boot, now)], ..Self::new(instance, now) };
                 Verdict::Speaks
             }
             (None, _) if instance.hardware == held.hardware => {
@@ -155,6 +158,19 @@ mod tests {
 
     #[test]
     fn a_copy_on_the_same_hardware_is_found_out_by_the_first_speaking_on() {
-        assert_eq!(verdicts(&[("A1", 0), ("A2", 1), ("A1", 15), ("A2", 16)]), [Speaks, Speaks, Clone]);
+        let story = [("A1", 0), ("A2", 1), ("A1", 15), ("A2", 16), ("A1", 30), ("A2", 31)];
+        assert_eq!(verdicts(&story), [Speaks, Speaks, Undecided, Speaks, Clone]);
+    }
+
+    #[test]
+    fn one_very_late_request_from_before_a_reboot_stops_nobody() {
+        let story = [("A1", 0), ("A2", 1), ("A1", 60), ("A2", 61), ("A2", 91)];
+        assert_eq!(verdicts(&story), [Speaks, Speaks, Undecided, Speaks]);
+    }
+
+    #[test]
+    fn a_copy_that_was_heard_once_may_later_replace_a_machine_that_has_died() {
+        let story = [("A1", 0), ("B1*", 1), ("A1", 15), ("B1*", 3600)];
+        assert_eq!(verdicts(&story), [Undecided, Speaks, Speaks]);
     }
 }
