@@ -31,14 +31,20 @@ impl Enrolled<'_> {
                 Order::Serve { .. } => record.life.is_some(),
                 _ => false,
             };
-            let assigned = matches!(&new.setup, Pending::Ready(setup) if still_wanted(setup));
-            record.removed || !assigned || (urgent && new.order != self.assignment.order && !record.joined())
+            record.removed
+                || is_withdrawn(&new.setup, still_wanted)
+                || (urgent && new.order != self.assignment.order && !record.joined())
         };
         let mut inbox = self.agent.inbox.subscribe();
         let _ = inbox
             .wait_for(|inbox| inbox.delivery.as_ref().is_some_and(|new| overtakes(&new.assignment)))
             .await;
     }
+}
+
+/// A setup that is awaited, as while the coordinator fetches a file, says nothing yet.
+fn is_withdrawn(setup: &Pending<Setup>, still_wanted: &dyn Fn(&Setup) -> bool) -> bool {
+    matches!(setup, Pending::Ready(setup) if !still_wanted(setup))
 }
 
 impl Surroundings for Enrolled<'_> {
@@ -79,5 +85,18 @@ impl Surroundings for Enrolled<'_> {
 
     fn changed(&self, change: Change) {
         self.agent.board.log(&change.to_string());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use muster_common::wire::Reason;
+
+    use super::*;
+
+    #[test]
+    fn a_script_is_not_killed_because_the_coordinator_is_fetching_a_file() {
+        assert!(!is_withdrawn(&Pending::Awaited(Reason::new("downloading")), &|_| false));
+        assert!(is_withdrawn(&Pending::Ready(Setup::default()), &|_| false));
     }
 }
