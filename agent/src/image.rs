@@ -5,6 +5,7 @@ use muster_common::distro::Distro;
 use muster_common::wire::Identity;
 
 use crate::distro::Layout;
+use crate::host::scripts;
 use crate::init::{AGENT_SERVICE, Service};
 use crate::state::{self, Record, Store};
 use crate::system::{Root, fs};
@@ -39,6 +40,7 @@ pub async fn prepare(root: &Root) -> Result<String> {
     }
     store.forget_node()?;
     // Each clone runs the scripts for itself, and their logs may hold secrets.
+    scripts::forget_hooks(&store)?;
     for folder in ["run", "downloads"] {
         fs::list(&store.path(folder))?.iter().try_for_each(|file| fs::remove(file))?;
     }

@@ -5,7 +5,9 @@ mod hooks;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-pub use hooks::{Moment, after_apply, after_apply_is_due, around_reset, before_apply, begin_reset};
+pub use hooks::{
+    Moment, after_apply, after_apply_is_due, around_reset, before_apply, begin_reset, forget_hooks,
+};
 use muster_common::digest::Sha256;
 use muster_common::secret::Secret;
 

@@ -62,7 +62,9 @@ async fn an_image_keeps_an_unused_token_and_nothing_that_names_the_machine() {
     assert!(scene.is_enabled("muster-agent"));
 
     scene.with_agent(async { drop(scene.report("a report", |_| true).await) }).await;
+    scene.machine.write("/var/lib/muster/apply-hooks.json", "{}");
     assert!(image::prepare(&scene.machine.root).await.unwrap().contains("run `muster node remove one`"));
+    assert!(!scene.machine.has("/var/lib/muster/apply-hooks.json"));
     assert!(!scene.machine.has("/var/lib/muster/identity.json") && !scene.is_enabled("muster-agent"));
 }
 

@@ -125,6 +125,11 @@ pub fn begin_reset(store: &Store) -> Result<()> {
     store.save(APPLY, &progress)
 }
 
+/// Makes every hook due.
+pub fn forget_hooks(store: &Store) -> Result<()> {
+    store.remove(APPLY).and_then(|()| store.remove(RESET))
+}
+
 /// Ends within `limit` whatever the scripts do, and returns what went wrong.
 pub async fn around_reset(job: &Job<'_>, moment: Moment, limit: Duration) -> Vec<anyhow::Error> {
     let hook = &job.host.hooks.reset;
