@@ -112,6 +112,8 @@ pub async fn apply(job: &Job<'_>) -> Result<(), Halt> {
         if recorded != earlier {
             job.store.save(GRANTS, &recorded)?;
         }
+        // Before any home is made, or it could end up with a number that another program gives away.
+        let _lock = files.hold(job)?;
         let mut batch = Batch::new(job);
         rules.iter().try_for_each(|rules| rules.write(&mut batch))?;
         troubles.extend(homes.iter().filter_map(|home| home.write(job.root, &mut batch).err()));

@@ -27,6 +27,9 @@ pub async fn apply(job: &Job<'_>) -> Result<(), Halt> {
     let (mut tree, mut edits) = (Tree::new(job.root), Vec::new());
     for link in &job.host.links {
         let (path, target) = (Path::new(&link.path), &link.target);
+        if is_same_place(&mut tree, path, &fs::parent(path).join(target)) {
+            continue;
+        }
         let (clearing, detail) = match tree.find(path)? {
             None => (Clearing::Nothing, format!("created, to {target}")),
             Some(Found { kind: Kind::Link(old), .. }) if old == Path::new(target) => continue,
@@ -67,6 +70,15 @@ pub async fn apply(job: &Job<'_>) -> Result<(), Halt> {
     }
     edits.into_iter().for_each(|(link, _, detail)| job.changed("link", &link.path, detail));
     Ok(())
+}
+
+/// As /bin/bash and /usr/bin/bash are on most hosts. The link would replace its own target.
+fn is_same_place(tree: &mut Tree<'_>, path: &Path, target: &Path) -> bool {
+    let mut folder_of = |path| match tree.reach(fs::parent(path)) {
+        Ok((folder, None)) => Some(folder.path.clone()),
+        _ => None,
+    };
+    name_of(path) == name_of(target) && folder_of(path).is_some_and(|own| Some(own) == folder_of(target))
 }
 
 /// The first that is free, or that an interrupted run has given to this very file.
@@ -112,6 +124,18 @@ mod tests {
         assert_eq!(path.read_link().unwrap().to_str(), Some("CET"));
         let kept = ["", "-2"].map(|end| machine.root.text(format!("/etc/localtime.muster-old{end}")));
         assert_eq!(kept, ["first", "second"]);
+    }
+
+    #[tokio::test]
+    async fn a_link_never_replaces_its_own_target() {
+        let rig = Rig::new(Machine::bare());
+        rig.machine.write("/usr/bin/bash", "program");
+        std::os::unix::fs::symlink("usr/bin", rig.machine.root.at("/bin")).unwrap();
+        for target in ["/usr/bin/bash", "../bin/bash", "bash"] {
+            let links = format!("links: [{{path: /bin/bash, target: {target}}}]");
+            assert_eq!(rig.apply(Stage::Links, &links).await.unwrap(), [""; 0]);
+        }
+        assert_eq!(rig.machine.root.text("/bin/bash"), "program");
     }
 
     #[tokio::test]

@@ -48,7 +48,22 @@ impl Database {
         all.into_iter().filter(|table| table.edited).collect()
     }
 
-    /// Commits the batch with the edited files as its last.
+    /// Keeps other programs from giving out the numbers that were planned with.
+    pub fn hold(&self, job: &Job<'_>) -> Result<Option<File>, Halt> {
+        let lock = (!self.edited().is_empty()).then(|| lock(job)).transpose()?;
+        self.check_unchanged(job).map(|()| lock)
+    }
+
+    fn check_unchanged(&self, job: &Job<'_>) -> Result<(), Halt> {
+        for table in self.edited() {
+            if fs::read(&job.root.at(table.path))? != table.original {
+                return Err(busy(job));
+            }
+        }
+        Ok(())
+    }
+
+    /// Commits the batch with the edited files as its last, under [`Self::hold`].
     pub async fn commit(&self, job: &Job<'_>, mut batch: Batch<'_>) -> Result<(), Halt> {
         let (root, edited) = (job.root, self.edited());
         if edited.is_empty() {
@@ -59,13 +74,8 @@ impl Database {
             batch.keep_label(table.path).await;
         }
         batch.flush().await?;
-        let _lock = lock(job)?;
-        // At the last moment, since busybox takes no such lock.
-        for table in &edited {
-            if fs::read(&root.at(table.path))? != table.original {
-                return Err(busy(job));
-            }
-        }
+        // Again at the last moment, since busybox takes no lock.
+        self.check_unchanged(job)?;
         batch.commit().await?;
         // Both would answer "no such user" for a while yet. Neither need be running.
         for (cache, arguments) in

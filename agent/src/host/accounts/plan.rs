@@ -183,11 +183,29 @@ impl<'a> Plan<'a> {
             let old = self.files.passwd.get(name).map(|row| row.text(index)).unwrap_or_default();
             if let Some(new) = wanted.as_ref().filter(|new| **new != old) {
                 self.check_local(name, field)?;
+                if field == "shell" {
+                    self.check_shell(name, new)?;
+                }
                 self.files.passwd.set(name, index, new);
                 self.ledger.note("user", name, format!("{field} `{old}` to `{new}`"));
             }
         }
         Ok(())
+    }
+
+    /// With a shell that is not there, a user who could log in no longer can.
+    fn check_shell(&self, name: &str, shell: &str) -> Result<(), Halt> {
+        let Job { root, host, dry_run, .. } = self.job;
+        let comes = host.files.iter().any(|file| file.path == shell)
+            || host.links.iter().any(|link| link.path == shell)
+            || (*dry_run && !host.packages.is_empty());
+        if comes || root.at(shell).exists() {
+            return Ok(());
+        }
+        Err(Halt::failed(
+            format!("there is no {shell}, so as a shell it would lock {name} out"),
+            "correct `shell`, or list its package in `host.packages`",
+        ))
     }
 
     pub fn check_local(&self, name: &str, field: &str) -> Result<(), Halt> {

@@ -70,6 +70,7 @@ async fn what_leaves_the_spec_is_taken_back_and_what_others_gave_stays() {
     let rig = rig();
     let (machine, keys) = (&rig.machine, "/home/old/.ssh/authorized_keys");
     machine.program("sudo", "");
+    machine.write("/bin/sh", "");
     machine.write(keys, &format!("{KEY} theirs\n{KEY} both"));
     let yaml = format!(
         "users: [{{name: old, shell: /bin/sh, groups: [adm, wheel], sudo: true, passwordHash: {HASH}, \
@@ -178,6 +179,7 @@ async fn a_clash_is_refused_and_nothing_is_written() {
     rig.machine.write("/etc/sudoers", "root ALL=(ALL) ALL\n");
     for (user, expected) in [
         ("name: old, uid: 7", "the user old has the number 1000, and the spec says 7"),
+        ("name: old, shell: /bin/bash", "there is no /bin/bash, so as a shell it would lock old out"),
         ("name: b, uid: 0", "the user b cannot have the number 0, which is root's"),
         ("name: b, groups: [whel]", "there is no group `whel` for the user b"),
         ("name: wheel", "the user wheel cannot have a group of its own: there is a group `wheel` already"),
@@ -202,9 +204,12 @@ async fn a_run_waits_for_the_lock_and_finishes_after_a_power_cut_between_the_fil
     fcntl(&lock, FcntlArg::F_OFD_SETLK(&whole(libc::F_WRLCK))).unwrap();
     assert!(matches!(rig.apply(Stage::Users, yaml).await, Err(Halt::Waiting { .. })));
     assert!(line(&rig, "passwd", "ops").is_empty() && !machine.has("/etc/.shadow.muster-new"));
+    assert!(!machine.has("/home/ops"), "the lock's holder may give its number away");
     fcntl(&lock, FcntlArg::F_OFD_SETLK(&whole(libc::F_UNLCK))).unwrap();
 
-    // As if the group file had been replaced, and no other.
+    // As if the home had been begun and the group file replaced, and no other.
+    fs::create_dir_all(machine.root.at("/home/ops")).unwrap();
+    chown(machine.root.at("/home/ops"), Some(1001), Some(1001)).unwrap();
     machine.write("/etc/group", "ops:x:1001:\n");
     assert_eq!(converge(&rig, yaml).await, ["user ops: created with uid 1001"]);
     assert_eq!(machine.root.text("/home/ops/.profile"), "text");
