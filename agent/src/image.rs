@@ -5,6 +5,7 @@ use muster_common::distro::Distro;
 use muster_common::wire::Identity;
 
 use crate::distro::Layout;
+use crate::host::hostname;
 use crate::host::scripts;
 use crate::init::{AGENT_SERVICE, Service};
 use crate::state::{self, Record, Store};
@@ -47,6 +48,8 @@ pub async fn prepare(root: &Root) -> Result<String> {
     if root.at("/etc/machine-id").exists() {
         fs::ensure(&root.at("/etc/machine-id"), b"", 0o444).context("cannot empty the machine id")?;
     }
+    // It would keep cloud-init from naming each clone.
+    fs::remove(&root.at(hostname::CLOUD_INIT))?;
     // A link to the other one is as it should be.
     let fallback = root.at("/var/lib/dbus/machine-id");
     if !fallback.is_symlink() {

@@ -14,7 +14,7 @@ const KIND: &str = "hostname";
 const KERNEL: &str = "/proc/sys/kernel/hostname";
 const HOSTS: &str = "/etc/hosts";
 const HOSTS_MARK: &str = "# muster hostname";
-const CLOUD_INIT: &str = "/etc/cloud/cloud.cfg.d/99-muster-hostname.cfg";
+pub const CLOUD_INIT: &str = "/etc/cloud/cloud.cfg.d/99-muster-hostname.cfg";
 const SUSE_DHCP: &str = "/etc/sysconfig/network/dhcp";
 
 pub async fn apply(job: &Job<'_>) -> Result<(), Halt> {

@@ -1,5 +1,6 @@
 //! The `host:` section: one module for each kind of resource, applied in the order of [`Stage`].
 
+pub mod hostname;
 pub mod network;
 pub mod scripts;
 pub mod volumes;
@@ -7,7 +8,6 @@ pub mod volumes;
 mod accounts;
 mod environment;
 mod files;
-mod hostname;
 mod job;
 mod links;
 mod modules;

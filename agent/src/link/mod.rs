@@ -26,8 +26,8 @@ pub struct Link {
     config: Config,
     root: Root,
     key: KeyPair,
-    /// The hardware that the key was made on.
-    home: Option<Mark>,
+    /// The hardware that the key was made on, or has settled on.
+    home: Cell<Option<Mark>>,
     /// The assignment's, which may be newer than the one in user-data.
     proxy: RefCell<Option<Proxy>>,
     identity: watch::Sender<Option<Identity>>,
@@ -66,7 +66,7 @@ impl Link {
             config,
             root: root.clone(),
             key,
-            home,
+            home: Cell::new(home),
             proxy: RefCell::default(),
             identity: watch::Sender::new(identity),
             preferred: Cell::new(0),
@@ -99,8 +99,18 @@ impl Link {
         Instance {
             boot: hardware::boot(&self.root),
             hardware: here.unwrap_or(Mark::of("")),
-            moved: here.zip(self.home).is_some_and(|(here, home)| here != home),
+            moved: here.zip(self.home.get()).is_some_and(|(here, home)| here != home),
         }
+    }
+
+    /// From now on the machine that the disk was moved from cannot displace this one.
+    fn settle_here(&self, store: &Store) -> Result<()> {
+        if self.instance().moved {
+            let here = hardware::mark(&self.root);
+            store.save(state::HARDWARE, &here)?;
+            self.home.set(here);
+        }
+        Ok(())
     }
 
     fn signing_request(&self) -> Result<String> {

@@ -21,14 +21,21 @@ use crate::state;
 /// Keeps a coordinator that answers at once with no news from being asked in a tight loop.
 const SHORTEST_IDLE_POLL: Duration = Duration::from_millis(250);
 
+/// Until then, a machine with a moved disk gives way to the one that the disk came from.
+const SETTLES_AFTER: Duration = Duration::from_secs(if cfg!(test) { 0 } else { 3600 });
+
 /// Ends once the node has been removed.
 pub async fn receive(agent: &Agent, link: &Link) {
     let mut receiver = Receiver { agent, link, session: Session::new(link), have: None, expired: false };
-    let mut backoff = Backoff::default();
+    let (mut backoff, began) = (Backoff::default(), Instant::now());
     while !agent.record().removed {
         receiver.follow_proxy();
         match receiver.turn().await {
-            Ok(()) => backoff.reset(),
+            Ok(()) => {
+                backoff.reset();
+                // The next turn tries again.
+                let _ = (began.elapsed() >= SETTLES_AFTER).then(|| link.settle_here(&agent.store));
+            }
             Err(trouble) => {
                 let cap = receiver.take_in(&trouble).await;
                 tokio::time::sleep(trouble.pause(&mut backoff, cap)).await;

@@ -118,6 +118,9 @@ pub async fn explain_dates(link: &Link) -> Reason {
     let ahead = Timestamp::now().millis() - now.millis();
     // Coarse, so that the message stays the same from try to try.
     let amount = match (ahead.abs() + 30_000) / 60_000 {
+        0 if Session::new(link).send(&Request::get(route::TIME)).await.is_ok() => {
+            return Reason::new("this machine's clock was wrong, and has just been set");
+        }
         0 => {
             return Reason::new("the coordinator's certificate is out of date")
                 .with_fix("restart the coordinator");

@@ -33,6 +33,11 @@ async fn a_key_from_an_image_is_replaced_until_it_has_enrolled() {
     scene.server.world.send_modify(|world| world.refusal = None);
     scene.with_agent(async { drop(scene.report("a report", |_| true).await) }).await;
     assert_eq!(key_on("02:00:00:00:00:03").await, own);
+
+    let moved = json!(crate::system::hardware::mark(&scene.machine.root)).to_string();
+    scene.server.deliver(1, &scene.assignment(Distro::K0s, Role::Worker));
+    let settled = || scene.machine.root.text("/var/lib/muster/hardware.json").contains(&moved).then_some(());
+    scene.with_agent(eventually("the moved disk to settle", settled)).await;
 }
 
 #[tokio::test]
@@ -51,12 +56,24 @@ async fn a_clone_stops_its_distro_and_says_why() {
 #[tokio::test]
 async fn an_image_keeps_an_unused_token_and_nothing_that_names_the_machine() {
     let scene = Scene::new().await;
-    for file in [KEY, "/etc/machine-id", "/var/lib/dbus/machine-id", "/var/lib/muster/run/a.done"] {
+    for file in [
+        KEY,
+        crate::host::hostname::CLOUD_INIT,
+        "/etc/machine-id",
+        "/var/lib/dbus/machine-id",
+        "/var/lib/muster/run/a.done",
+    ] {
         scene.machine.write(file, "the builder's");
     }
     assert!(image::prepare(&scene.machine.root).await.unwrap().contains("keeps its enrollment token"));
     assert_eq!(scene.machine.root.text("/etc/machine-id"), "");
-    for file in [KEY, "/var/lib/dbus/machine-id", "/var/lib/muster/run/a.done", "/muster-agent.up"] {
+    for file in [
+        KEY,
+        crate::host::hostname::CLOUD_INIT,
+        "/var/lib/dbus/machine-id",
+        "/var/lib/muster/run/a.done",
+        "/muster-agent.up",
+    ] {
         assert!(!scene.machine.has(file), "{file}");
     }
     assert!(scene.is_enabled("muster-agent"));
