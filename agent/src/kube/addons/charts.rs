@@ -29,7 +29,10 @@ fn condition<'a>(object: &'a Value, name: &str, status: &str) -> Option<&'a Valu
 fn on_k0s(chart: &Value) -> Progress {
     let (spec, status) = (&chart["spec"], &chart["status"]);
     let hash = Sha256::of([text(&spec["releaseName"]), text(&spec["values"])].concat());
-    match text(&status["error"]) {
+    let error = text(&status["error"]);
+    // k0s may install once more before it sees its own success, and never clears that error.
+    let repeated = status["releaseName"] == spec["releaseName"] && error.contains("cannot re-use a name");
+    match if repeated { "" } else { error } {
         _ if status["valuesHash"] != hash.to_string() => {
             Waiting("k0s is installing it, and waits up to 10 minutes for its pods".to_owned())
         }
@@ -102,7 +105,10 @@ mod tests {
     fn k0s_is_believed_only_about_the_present_values() {
         let spec = json!({"releaseName": "a", "values": "b", "namespace": "n", "chartName": "oci://r/a"});
         let (now, before) = (Sha256::of("ab").to_string(), Sha256::of("a").to_string());
+        let reused = "cannot re-use a name that is still in use";
         for (status, expected) in [
+            (json!({"valuesHash": now, "error": reused}), "Failed"),
+            (json!({"valuesHash": now, "error": reused, "releaseName": "a", "namespace": "n"}), "Done"),
             (json!(null), "Waiting"),
             (json!({"valuesHash": before, "namespace": "n"}), "Waiting"),
             (json!({"valuesHash": before, "error": "old"}), "Waiting"),
