@@ -12,6 +12,8 @@ use crate::system::mounts::Mount;
 use crate::system::{Root, fs};
 
 const ALL: &str = "/sys/class/block";
+/// How their names begin. `mtdblock` is a board's firmware, and the last four are mostly pods' volumes.
+const NO_DISKS: [&str; 11] = ["dm-", "md", "zram", "ram", "sr", "fd", "mtdblock", "rbd", "nbd", "drbd", "zd"];
 
 #[derive(Clone)]
 pub struct Device {
@@ -93,7 +95,7 @@ impl Device {
     pub fn is_disk(&self) -> bool {
         let name = self.name();
         !self.is_partition()
-            && !["dm-", "md", "zram", "ram", "sr", "fd"].iter().any(|kind| name.starts_with(kind))
+            && !NO_DISKS.iter().any(|kind| name.starts_with(kind))
             && self.read("ro").as_deref() != Some("1")
     }
 

@@ -20,6 +20,7 @@ pub async fn ensure_filesystem(job: &Job<'_>, volume: &Volume, device: &Device) 
     let identity = device.identity(root, name);
     let interrupted = identity.is_some() && store.load::<String>(state::FORMATTING)? == identity;
     let findings = probe::examine(root, device).await?;
+    refuse_if_taken(job, volume, device, &findings.signature)?;
     let (filesystem, wipe) = match judge(&findings, volume.format, interrupted) {
         Verdict::Mount => {
             fstab::changed_for(root, volume, device, &findings.signature)?;
@@ -64,6 +65,22 @@ pub async fn ensure_filesystem(job: &Job<'_>, volume: &Volume, device: &Device) 
     }
     job.changed(KIND, &volume.mount, made);
     identify(root, volume, device).await
+}
+
+/// Kernel names move, so a path may have come to mean the disk of a volume that was made earlier.
+fn refuse_if_taken(job: &Job<'_>, volume: &Volume, device: &Device, found: &Signature) -> Result<(), Halt> {
+    let table = fstab::read(job.root)?;
+    for other in job.host.volumes.iter().filter(|other| other.mount != volume.mount) {
+        let Some(line) = fstab::own_line(&table, &other.mount) else { continue };
+        let shared = found.filesystem() == "btrfs"
+            && volume.format.is_none_or(|format| format == Filesystem::Btrfs)
+            && volume.options.iter().chain(&other.options).any(|option| option.starts_with("subvol"));
+        if found.uuid == Some(line.uuid) && !shared {
+            let fix = "give it a disk of its own; kernel names move, so prefer /dev/disk/by-id";
+            return Err(refusal(volume, device, &format!("holds the filesystem of {}", other.mount), fix));
+        }
+    }
+    Ok(())
 }
 
 /// The refusal, unless the volume's `wipe` names what the device holds.

@@ -16,7 +16,7 @@ use muster_common::wire::{Reason, Timeouts, Volume};
 
 use super::Job;
 use crate::halt::Halt;
-use crate::system::Root;
+use crate::system::{Root, programs};
 use choice::Choice;
 use device::Device;
 use fstab::Line;
@@ -73,6 +73,11 @@ async fn adopt(job: &Job<'_>, volume: &Volume) -> Result<(), Halt> {
     };
     if let Some(text) = fstab::changed_for(root, volume, &device, &signature)? {
         if !job.dry_run {
+            // SELinux keeps confined services out of a new filesystem, whose top has no label. One that
+            // is read-only or takes no labels is no worse for the failure.
+            if refuse_to_hide(root, point).is_ok() {
+                let _ = programs::relabel(root, &root.at(point)).await;
+            }
             fstab::write(root, &text)?;
         }
         job.changed(KIND, point, format!("added to {}", fstab::PATH));

@@ -20,7 +20,9 @@ async fn finds_a_disk_by_what_sysfs_says_with_no_udev() {
     rig.disk("sdc", GIB, &[("device/wwid", "naa.6000c29000004c5d9e210a1b2c3d4e5f\n")]);
     rig.disk("sdd", 2 * GIB, &[]);
     rig.link("/dev/disk/by-id/scsi-0HC_Volume_77", "/dev/sdd");
-    rig.disk("zram0", 100 * GIB, &[]);
+    for name in ["zram0", "mtdblock0", "rbd0", "nbd0", "drbd1000", "zd16"] {
+        rig.disk(name, 100 * GIB, &[]);
+    }
     rig.disk("loop0", 100 * GIB, &[("ro", "1\n")]);
     for (properties, device) in [
         ("volumeId: vol-0abc123", "nvme1n1"),

@@ -107,3 +107,29 @@ async fn options_that_do_not_work_stay_out_of_fstab() {
         assert_eq!(rig.machine.root.text("/etc/fstab").contains(option), works);
     }
 }
+
+#[tokio::test]
+async fn a_name_that_has_moved_to_another_volumes_disk_is_neither_mounted_nor_offered_a_wipe() {
+    let rig = renumbered().await;
+    attach_as_sdc(&rig);
+    let before = rig.digest("/dev/sdc");
+    for (point, format) in [("/a", "xfs"), ("/z", "ext4")] {
+        let outcome =
+            rig.volumes(&format!("{DATA}, {{device: /dev/sdc, mount: {point}, format: {format}}}")).await;
+        assert_has(&outcome, &format!("for {point} holds the filesystem of /data, and is left as it is"));
+        assert!(!outcome.contains("wipe") && !rig.machine.root.text("/etc/fstab").contains(point));
+    }
+    assert_eq!(rig.digest("/dev/sdc"), before);
+}
+
+#[tokio::test]
+async fn an_empty_filesystem_gets_the_selinux_label_of_its_place_once() {
+    let rig = rig();
+    rig.disk("sdb", 4 * MIB, &[]);
+    rig.machine.write("/sys/fs/selinux/enforce", "1");
+    rig.machine.program("restorecon", "");
+    rig.foreseen_volumes(DATA).await;
+    assert_has(&rig.volumes(DATA).await, "added to /etc/fstab");
+    rig.volumes(DATA).await;
+    assert_eq!(rig.machine.calls("restorecon"), ["restorecon /data"]);
+}
