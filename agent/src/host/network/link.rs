@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::devices::Device;
 use super::manager::Manager;
+use super::networkd;
 use crate::halt::Halt;
 use crate::system::Root;
 use crate::system::network::uplinks;
@@ -52,8 +53,19 @@ impl Link {
             (_, None) if !others.iter().any(Self::may_lead_out) => None,
             _ => next_spare(),
         };
+        let manager = Manager::of(root, &name, before.map(|before| before.manager), &uplinks)?;
+        // It would last until the next boot, and so be lost only after the change has passed its trial.
+        if before.is_none()
+            && matches!(manager, Manager::Networkd | Manager::Netplan)
+            && let Some(line) = networkd::attachment(root, device)
+        {
+            return Err(Halt::failed(
+                format!("{name} carries another interface (`{line}`), which an entry for it would take away"),
+                format!("take {name} out of `network`, and configure it where that line comes from"),
+            ));
+        }
         Ok(Self {
-            manager: Manager::of(root, &name, before.map(|before| before.manager), &uplinks)?,
+            manager,
             mac: match &wanted.matching {
                 InterfaceMatch::Mac(mac) if device.has_permanent_mac() => Some(mac.clone()),
                 _ => None,

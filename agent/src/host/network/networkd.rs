@@ -3,11 +3,12 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
+use muster_common::text::printable;
 
 use super::devices::Device;
 use super::link::Link;
 use super::plan::{Content, HEADER};
-use crate::system::{Command, Root};
+use crate::system::{Command, Root, fs};
 
 /// How long an interface is given to get its addresses before the next step goes ahead anyway.
 const SETTLING: Duration = Duration::from_secs(10);
@@ -63,6 +64,19 @@ fn status(root: &Root, device: &Device<'_>, key: &str) -> Option<String> {
 
 pub fn file_in_effect(root: &Root, device: &Device<'_>) -> Option<String> {
     status(root, device, "NETWORK_FILE")
+}
+
+/// The line by which the file in effect builds another interface on this one.
+pub fn attachment(root: &Root, device: &Device<'_>) -> Option<String> {
+    const KEYS: [&str; 8] = ["VLAN", "MACVLAN", "MACVTAP", "IPVLAN", "VXLAN", "Tunnel", "MACsec", "Xfrm"];
+    let attaches = |line: &&str| line.split_once('=').is_some_and(|(key, _)| KEYS.contains(&key.trim()));
+    let file = file_in_effect(root, device)?;
+    let drop_ins = root.at(format!("/etc/systemd/network/{}.d", file.rsplit('/').next()?));
+    let mut text = root.text(&file);
+    for drop_in in fs::list(&drop_ins).unwrap_or_default() {
+        text = text + "\n" + &std::fs::read_to_string(drop_in).unwrap_or_default();
+    }
+    text.lines().find(attaches).map(|line| printable(line.trim(), 40))
 }
 
 /// `source` tells where muster's file for an interface is, if it has one.

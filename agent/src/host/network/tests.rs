@@ -198,3 +198,16 @@ async fn stanzas_that_give_way_come_back_byte_for_byte() {
     assert_eq!(std::fs::read(rig.machine.root.at(INTERFACES)).unwrap(), main);
     assert_eq!(text("/etc/resolv.conf"), "search old.test\nnameserver 10.0.0.2\n");
 }
+
+#[tokio::test]
+async fn the_parent_of_a_vlan_is_refused_since_the_next_boot_would_lack_the_vlan() {
+    let theirs = "/run/systemd/network/10-eth0.network";
+    for place in [theirs, "/etc/systemd/network/10-eth0.network.d/vlan.conf"] {
+        let rig = with_networkd();
+        rig.machine.write("/run/systemd/netif/links/2", &format!("NETWORK_FILE={theirs}\n"));
+        rig.machine.write(place, "[Network]\n#VLAN=old\nVLAN=eth0.7\n");
+        let cause = refusal(&rig, &eth0_at(5)).await;
+        assert!(cause.starts_with("eth0 carries another interface (`VLAN=eth0.7`)"), "{cause}");
+        assert!(!rig.machine.has(OWN));
+    }
+}
