@@ -49,6 +49,11 @@ impl Mask {
         let hooks =
             host.hooks.named().into_iter().flat_map(|(_, hook)| hook.before.iter().chain(&hook.after));
         hooks.chain(&host.run).for_each(|script| self.learn_script(script.expose()));
+        for unit in &host.units {
+            for text in unit.content.iter().chain(&unit.init_script).chain(unit.drop_ins.values()) {
+                self.learn_named("", &text.expose().replace("Environment=", " "));
+            }
+        }
         for (name, value) in &host.environment {
             self.learn_named(name, value.expose());
         }
@@ -69,7 +74,16 @@ impl Mask {
 
     fn learn_setting(&mut self, key: &str, value: &Value) {
         match value {
-            Value::String(text) => self.learn_named(key, text),
+            Value::String(text) => {
+                self.learn_named(key, text);
+                // MySQL's is no real URL, and its password may hold any character.
+                let login = text.split_once("://").and_then(|(_, rest)| rest.rsplit_once('@'));
+                if let Some((_, password)) = login.and_then(|(login, _)| login.split_once(':'))
+                    && ["datastore-endpoint", "dataSource"].contains(&key)
+                {
+                    self.learn(password);
+                }
+            }
             Value::Array(items) => items.iter().for_each(|item| self.learn_setting(key, item)),
             Value::Object(fields) => fields.iter().for_each(|(key, value)| self.learn_setting(key, value)),
             _ => {}
@@ -186,6 +200,17 @@ mod tests {
         ] {
             assert_eq!(mask.apply(text), shown);
         }
+    }
+
+    #[test]
+    fn learns_a_datastore_password_with_any_character_and_those_in_units() {
+        let mut mask = Mask::default();
+        mask.learn_setting("datastore-endpoint", &json!("mysql://u:aa/a a@tcp(db)/k"));
+        mask.learn_setting("storage", &json!({"kine": {"dataSource": "postgres://u:12/bb@db/k"}}));
+        let units =
+            r#"units: [{name: a, dropIns: {a.conf: "[Service]\nEnvironment=DB_PASSWORD=cccc MODE=plain"}}]"#;
+        mask.learn_host(&Rig::new(Machine::bare()).host(units));
+        assert_eq!(mask.apply("aa/a a, 12/bb, cccc, plain"), "[secret], [secret], [secret], plain");
     }
 
     #[test]
