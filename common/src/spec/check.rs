@@ -82,6 +82,11 @@ fn check_pools(spec: &Spec, problems: &Problems<'_>) {
                 "no controller: give a pool the role single, controller or controller+worker, and a count",
             );
         }
+        2.. if spec.has_local_datastore() => problems.warn(
+            &pools,
+            "the datastore's URL leads each controller to its own machine; unless a proxy there leads on to \
+             one database, each would be a cluster of its own",
+        ),
         // Only etcd has a quorum.
         _ if spec.external_datastore().is_some() => {}
         seats if seats > MOST_CONTROLLERS => {

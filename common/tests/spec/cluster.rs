@@ -161,6 +161,7 @@ fn what_could_not_work_is_refused_without_quoting_a_password() {
         (K3S, "registries: {'*': {insecure: true}}", "takes only `mirrors`"),
         (K3S, "flags: ['--datastore-endpoint=postgres://u:hunter2@db']", "set it under `config`"),
         (K3S, "config: {datastore-endpoint: 'sqlite://hunter2'}", "expected postgres://"),
+        (K3S, "config: {datastore-endpoint: 'postgres://u:hunter2/x@db/k'}", "write `/` as %2F"),
         (
             K3S,
             "nodes: {a: {config: {datastore-endpoint: 'postgres://u:hunter2@db'}}}",
@@ -182,4 +183,20 @@ fn what_could_not_work_is_refused_without_quoting_a_password() {
     let pools = POOLS.replace("controller+worker", "controller");
     let found = problems(format!("{K3S}{pools}charts: [{{name: cilium, repo: 'https://r.test'}}]"));
     assert!(found[0].contains("role `controller` has none"));
+}
+
+#[test]
+fn controllers_that_would_each_have_a_database_are_warned() {
+    for (url, warned) in [
+        ("postgres://u:p@localhost/k", true),
+        ("postgres:///k", true),
+        ("mysql://u:p/q@tcp(127.0.0.1:3306)/k", true),
+        ("mysql://root@unix(/run/mysqld/mysqld.sock)/k", true),
+        ("postgres:///k?host=db", false),
+        ("postgres://db:5432/k?user=u@db", false),
+    ] {
+        let found = problems(format!("{K3S}{POOLS}config: {{datastore-endpoint: '{url}'}}"));
+        let warnings: Vec<_> = found.iter().map(|line| line.contains("a cluster of its own")).collect();
+        assert_eq!(warnings, if warned { vec![true] } else { Vec::new() }, "{url}");
+    }
 }

@@ -85,6 +85,10 @@ impl Coordinator {
             return Err(Error::refused(RefusalCode::InvalidSpec, refusal.unwrap_or_default()));
         };
         self.pin_images(&mut spec, &request.archives)?;
+        if spec.external_datastore().is_some() {
+            let clusters = self.store().read().await?.clusters().await?;
+            change_rules::check_own_datastore(&spec, &clusters).map_err(Error::conflict)?;
+        }
         let remotes = spec.remotes();
         let existing = self.store().read().await?.cluster_named(spec.name.as_str()).await?;
         let (cluster, version) = (spec.name.clone(), self.version_for(&spec, existing.as_ref()).await?);

@@ -3,7 +3,7 @@
 use muster_common::ids::PoolName;
 use muster_common::spec::{Blueprint, Spec};
 
-use crate::store::Node;
+use crate::store::{Cluster, Node};
 
 /// Pools that are gone, or whose nodes would now be something else.
 pub(super) fn ended_pools(old: &Spec, new: &Spec) -> Vec<PoolName> {
@@ -24,6 +24,19 @@ pub(super) fn check_datastore(old: &Spec, new: &Spec) -> Result<(), String> {
         "this changes the datastore of {}, whose data would not move with it; nothing was stored",
         old.name
     ))
+}
+
+/// As when a spec is copied and renamed: the new controllers would run the other cluster's objects.
+pub(super) fn check_own_datastore(spec: &Spec, clusters: &[Cluster]) -> Result<(), String> {
+    let Some(url) = spec.external_datastore().filter(|_| !spec.has_local_datastore()) else { return Ok(()) };
+    let mut others = clusters.iter().map(Cluster::spec).filter(|other| other.name != spec.name);
+    match others.find(|other| other.external_datastore() == Some(url)) {
+        Some(other) => Err(format!(
+            "this is the datastore of {}; give {} a database and a URL of its own; nothing was stored",
+            other.name, spec.name
+        )),
+        None => Ok(()),
+    }
 }
 
 pub(super) fn check(old: &Blueprint, new: &Blueprint, nodes: &[Node]) -> Result<(), String> {

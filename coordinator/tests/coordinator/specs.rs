@@ -96,3 +96,16 @@ async fn user_data_for_workers_never_comes_to_admit_controllers() {
     coordinator.apply(&spec(&POOLS.replace("role: worker", "role: controller"))).await.unwrap();
     assert_says(&Agent::new(&coordinator, "w1").enroll(&token).await.unwrap_err().message, "is revoked");
 }
+
+#[tokio::test]
+async fn a_copied_spec_does_not_get_the_datastore_of_its_original() {
+    let coordinator = Coordinator::started().await;
+    let storage = "config: {storage: {kine: {dataSource: 'postgres://u:hunter2@db/one'}}}";
+    let original = spec(&format!("{POOLS}{storage}"));
+    for _ in 0..2 {
+        coordinator.apply(&original).await.unwrap();
+    }
+    let copy = original.replace("name: demo", "name: staging");
+    assert_says(&coordinator.apply(&copy).await.unwrap_err(), "this is the datastore of demo");
+    coordinator.apply(&copy.replace("db/one", "db/two")).await.unwrap();
+}

@@ -14,6 +14,16 @@ impl Spec {
         let pools = self.pools.values().filter(|pool| pool.role.is_controller());
         pools.map(|pool| &pool.config).chain([&self.config]).find_map(datastore_url)
     }
+
+    /// Whether that URL leads to whichever machine reads it.
+    pub fn has_local_datastore(&self) -> bool {
+        let Some((_, rest)) = self.external_datastore().and_then(|url| url.split_once("://")) else {
+            return false;
+        };
+        let host = rest.rsplit('@').next().unwrap_or_default().trim_start_matches("tcp(");
+        ["localhost", "127.", "[::1]", "unix("].iter().any(|start| host.starts_with(start))
+            || (host.starts_with('/') && (!host.contains("host=") || host.contains("host=/")))
+    }
 }
 
 pub(super) fn check_url(site: &Site<'_>, path: &Path, url: &str) {
@@ -34,7 +44,18 @@ pub(super) fn check_url(site: &Site<'_>, path: &Path, url: &str) {
         site.problems.error(path, expected);
     } else if url.contains(char::is_control) || url.ends_with(' ') {
         site.problems.error(path, "expected a URL on one line, with nothing after it");
+    } else if scheme != "mysql" && has_cut_password(rest) {
+        site.problems.error(path, "in the password, write `/` as %2F, `?` as %3F and `#` as %23");
     }
+}
+
+/// The distro would take its first part for a port, and quote that in its log.
+fn has_cut_password(rest: &str) -> bool {
+    let authority = rest.split(['/', '?', '#']).next().unwrap_or_default();
+    let is_port = |text: &str| text.ends_with(']') || text.parse::<u16>().is_ok();
+    rest.contains('@')
+        && !authority.contains('@')
+        && authority.rsplit_once(':').is_some_and(|(_, port)| !is_port(port))
 }
 
 /// k0s ignores `kine` unless `type` names it, and without a data source kine is SQLite.
