@@ -6,7 +6,7 @@ import pytest
 
 from e2e.checks import k0s_only
 from harness.cluster import Cluster
-from harness.coordinator import PORT
+from harness.coordinator import PORT, Json
 from harness.host import Host
 from harness.node import Node, boot
 from harness.sandbox import GATEWAY
@@ -15,7 +15,10 @@ from harness.waiting import wait_for
 pytestmark = k0s_only
 
 COORDINATOR = "muster.lab.example"
-POOLS = {"control": {"role": "controller", "count": 1}, "workers": {"role": "worker"}}
+POOLS: dict[str, Json] = {
+    "control": {"role": "controller", "count": 1},
+    "workers": {"role": "worker"},
+}
 
 
 def host_with_agent(cluster: Cluster) -> Host:

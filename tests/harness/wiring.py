@@ -185,7 +185,7 @@ def with_ifupdown_ng(node: Node) -> str:
 
 
 def with_busybox_ifup(node: Node) -> str:
-    for name in ("ifup", "ifdown"):
+    for name in ("ifup", "ifdown", "udhcpc"):
         node.disk.link(f"/usr/sbin/{name}", "/usr/bin/busybox")
     node.disk.write("/etc/udhcpc/default.script", UDHCPC_SCRIPT, 0o755)
     for hook in ("pre-up", "up", "down", "post-down"):

@@ -27,7 +27,11 @@ impl<'a> Api<'a> {
     }
 
     pub async fn send(&mut self, request: Request) -> Result<Response> {
-        let request = request.within(LIMIT);
+        self.send_within(LIMIT, request).await
+    }
+
+    pub async fn send_within(&mut self, limit: Duration, request: Request) -> Result<Response> {
+        let request = request.within(limit);
         // The server may have closed a kept connection, or its certificate may have been replaced.
         if let Some(mut connection) = self.open.take()
             && let Ok(response) = connection.send(&request).await
@@ -60,7 +64,7 @@ impl<'a> Api<'a> {
 }
 
 /// Where the API is, and how this node proves itself there.
-pub fn client_tls(root: &Root, subject: &Subject) -> Result<(Endpoint, ClientConfig)> {
+fn client_tls(root: &Root, subject: &Subject) -> Result<(Endpoint, ClientConfig)> {
     let access = kubeconfig::access(root, subject.distro, subject.role)?;
     let tls = trusting(&subject.credentials.server_ca)?
         .with_client_auth_cert(parse_certificates(&access.certificate)?, parse_key(&access.key)?)?;

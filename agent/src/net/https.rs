@@ -58,6 +58,12 @@ impl Request {
         Self::new(Method::PATCH, path).body("application/merge-patch+json", patch)
     }
 
+    /// A server-side apply of an object that is JSON already.
+    pub fn apply(path: impl Into<String>, object: &str) -> Self {
+        let request = Self { body: object.to_owned().into(), ..Self::new(Method::PATCH, path) };
+        request.header(CONTENT_TYPE, "application/apply-patch+yaml")
+    }
+
     fn body(self, kind: &str, body: &impl Serialize) -> Self {
         let body = serde_json::to_vec(body).expect("the agent's documents are valid JSON").into();
         Self { body, ..self }.header(CONTENT_TYPE, kind)

@@ -14,12 +14,14 @@ use crate::host::{Change, Job, Later, Stage, Surroundings, Waits};
 use crate::state::Store;
 use crate::system::{facts, fs};
 
+type Probe = dyn Fn(&Machine) -> Option<bool>;
+
 pub struct Rig {
     pub machine: Machine,
     pub store: Store,
     pub may_reboot: Cell<bool>,
     /// Says whether the coordinator can be reached. By default there is none.
-    pub coordinator: Box<dyn Fn(&Machine) -> Option<bool>>,
+    pub coordinator: Box<Probe>,
     waits: Waits,
     changes: RefCell<Vec<String>>,
 }

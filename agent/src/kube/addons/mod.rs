@@ -64,7 +64,7 @@ async fn deploy(agent: &Agent, subject: &Subject, addons: &Addons) {
     let mut left: Vec<_> = addons.objects.iter().map(|object| (object, None)).collect();
     let mut backoff = Backoff::default();
     loop {
-        let mut applier = Applier::new(&agent.root, subject);
+        let mut applier = Applier::default();
         let charts_left = left.iter().any(|(object, _)| object.chart.is_some());
         let (mut still_left, mut unfinished) = (Vec::new(), Vec::new());
         let mut bootstrap: Option<&str> = None;
@@ -106,7 +106,7 @@ async fn deploy(agent: &Agent, subject: &Subject, addons: &Addons) {
 
 /// `path` is where the object is, once it has been applied.
 async fn advance(
-    applier: &mut Applier<'_>,
+    applier: &mut Applier,
     api: &mut Api<'_>,
     object: &Object,
     path: &mut Option<String>,

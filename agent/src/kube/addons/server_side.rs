@@ -1,26 +1,14 @@
 //! Server-side apply of any kind of object.
 
 use std::collections::BTreeMap;
-use std::net::Ipv4Addr;
-use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
-use http_body_util::Full;
-use hyper::body::Bytes;
-use hyper::client::conn::http1::{self, SendRequest};
-use hyper::header::{CONTENT_TYPE, HOST};
-use hyper_util::rt::TokioIo;
+use anyhow::Result;
 use muster_common::wire::Object;
-use rustls::pki_types::ServerName;
 use serde_json::Value;
-use tokio::net::TcpStream;
-use tokio_rustls::TlsConnector;
 
-use crate::kube::Subject;
-use crate::kube::api::{Api, client_tls, succeeded};
-use crate::net::{Request, Response};
-use crate::system::Root;
+use crate::kube::api::{Api, succeeded};
+use crate::net::Request;
 
 /// Longer than the API server waits for an admission webhook.
 const LIMIT: Duration = Duration::from_secs(40);
@@ -28,24 +16,18 @@ const LIMIT: Duration = Duration::from_secs(40);
 const OPTIONS: &str = "fieldManager=muster&force=true&fieldValidation=Strict";
 
 /// Made anew for each round of tries, since definitions add kinds.
-pub struct Applier<'a> {
-    root: &'a Root,
-    subject: &'a Subject,
+#[derive(Default)]
+pub struct Applier {
     /// What the API lists for each `apiVersion`.
     resources: BTreeMap<String, Value>,
-    open: Option<SendRequest<Full<Bytes>>>,
 }
 
-impl<'a> Applier<'a> {
-    pub fn new(root: &'a Root, subject: &'a Subject) -> Self {
-        Self { root, subject, resources: BTreeMap::new(), open: None }
-    }
-
+impl Applier {
     /// Returns the object's path, or `None` if the API does not know its kind.
     pub async fn apply(&mut self, api: &mut Api<'_>, object: &Object) -> Result<Option<String>> {
         let Some(path) = self.locate(api, object).await? else { return Ok(None) };
-        let sent = tokio::time::timeout(LIMIT, self.patch(&path, object.body.expose())).await;
-        succeeded(&sent.ok().context("the API does not answer")??).map(|()| Some(path))
+        let request = Request::apply(format!("{path}?{OPTIONS}"), object.body.expose());
+        succeeded(&api.send_within(LIMIT, request).await?).map(|()| Some(path))
     }
 
     async fn locate(&mut self, api: &mut Api<'_>, object: &Object) -> Result<Option<String>> {
@@ -69,34 +51,6 @@ impl<'a> Applier<'a> {
             };
             Some(format!("{base}{within}/{plural}/{}", escaped(&object.name)))
         }))
-    }
-
-    async fn patch(&mut self, path: &str, body: &str) -> Result<Response> {
-        let mut sender = match self.open.take().filter(|sender| !sender.is_closed()) {
-            Some(sender) => sender,
-            None => self.connect().await.context("the API does not answer")?,
-        };
-        let request = hyper::Request::patch(format!("{path}?{OPTIONS}"))
-            .header(HOST, "localhost")
-            .header(CONTENT_TYPE, "application/apply-patch+yaml")
-            .body(Full::new(Bytes::from(body.to_owned())))?;
-        sender.ready().await?;
-        let response = Response::read(sender.send_request(request).await?, LIMIT).await?;
-        self.open = Some(sender);
-        Ok(response)
-    }
-
-    /// A controller's own kubeconfig names an address or `localhost`.
-    async fn connect(&self) -> Result<SendRequest<Full<Bytes>>> {
-        let (server, tls) = client_tls(self.root, self.subject)?;
-        let address = (server.ip().unwrap_or(Ipv4Addr::LOCALHOST.into()), server.port.unwrap_or(443));
-        let stream = TcpStream::connect(std::net::SocketAddr::from(address)).await?;
-        stream.set_nodelay(true)?;
-        let name = ServerName::try_from(server.host().to_owned())?;
-        let stream = TlsConnector::from(Arc::new(tls)).connect(name, stream).await?;
-        let (sender, connection) = http1::Builder::new().handshake(TokioIo::new(stream)).await?;
-        tokio::spawn(connection);
-        Ok(sender)
     }
 }
 
