@@ -60,7 +60,6 @@ impl Mask {
         for (name, value) in &host.run_environment {
             self.learn_named(name, value);
         }
-        self.learn_setting("proxy", &serde_json::to_value(&host.proxy).unwrap_or_default());
     }
 
     /// A script may echo its own text, and any long word with a digit in it could be a key.
@@ -222,10 +221,10 @@ mod tests {
              hooks: {reset: {after: ['PASSWORD=\"eeee\" login --token=ffff --user=plain --token-file=/plain']}}",
         ))
         .unwrap();
-        host["proxy"] = json!({"https": "http://u:gggg@proxy:3128"});
         host["runEnvironment"] = json!({"MUSTER_VAR_TOKEN": "hhhh", "MUSTER_NODE": "plain"});
         let settings = json!({
             "config": {"storage": {"kine": {"dataSource": "postgres://u:iiii@db/k?sslpassword=jjjj"}}},
+            "proxy": {"https": "http://u:gggg@proxy:3128"},
             "flags": ["--etcd-s3-secret-key=kkkk"],
         });
         let mut assignment = assignment(Distro::K0s, Role::Worker);

@@ -178,9 +178,7 @@ impl<'a> Scope<'a> {
         let (spec, sources) = (&self.blueprint.spec, &self.blueprint.sources);
         let sections = self.layers.iter().map(|layer| layer.host).collect();
         let value_of = |name: &str| self.value_of(name);
-        let mut host =
-            HostScope { sections, sources, vars: &self.vars, values: Values(&value_of) }.resolve()?;
-        host.proxy = settings.proxy.clone();
+        let host = HostScope { sections, sources, vars: &self.vars, values: Values(&value_of) }.resolve()?;
         let own = Native { config: &settings.config, flags: &settings.flags };
         Ok(Setup {
             traffic: ports::traffic(spec, self.pool.role, own),

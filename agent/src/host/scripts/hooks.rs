@@ -89,8 +89,6 @@ async fn around_apply(job: &Job<'_>, moment: Moment) -> Result<(), Halt> {
 /// And whether the section is another than the one on record.
 fn progress_with(store: &Store, host: &Host) -> Result<(Progress, bool)> {
     let mut section = serde_json::to_value(host)?;
-    // It holds the cluster's addresses, which change as controllers come and go.
-    section["proxy"] = Value::Null;
     drop_unset(&mut section);
     let section = Some(Sha256::of(section.to_string()));
     Ok(match store.load::<Progress>(APPLY)? {
@@ -189,9 +187,6 @@ mod tests {
         assert_eq!(round(&first).await.unwrap(), all[2..]);
         assert!(!after_apply_is_due(&rig.store, &first));
 
-        let mut proxied = serde_json::to_value(&first).unwrap();
-        proxied["proxy"] = serde_json::json!({"https": "http://proxy.test"});
-        assert_eq!(round(&serde_json::from_value(proxied).unwrap()).await.unwrap(), "");
         let second = host(&rig, &format!("{hooks}links: [{{path: /a, target: b}}]"));
         for (host, log) in
             [(&second, all), (&second, ""), (&first, all), (&Host::default(), ""), (&first, all)]

@@ -24,7 +24,6 @@ use serde::{Deserialize, Serialize};
 pub use units::*;
 pub use volumes::*;
 
-use super::Proxy;
 use crate::secret::Secret;
 use crate::span::Span;
 
@@ -53,7 +52,6 @@ pub struct Host {
     pub timeouts: Timeouts,
     pub preflight: Preflight,
     pub bin_dir: Option<String>,
-    pub proxy: Option<Proxy>,
 }
 
 impl Host {
