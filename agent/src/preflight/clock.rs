@@ -75,7 +75,8 @@ async fn seconds_ahead(candidate: &Candidate<'_>) -> Option<i64> {
     let mut questions = JoinSet::new();
     let installed = config.proxy.and_then(|url| url.expose().parse::<ProxyServer>().ok());
     for url in config.urls {
-        let assigned = candidate.setup.host.proxy.as_ref().and_then(|proxy| proxy.server_for(&url.0, true));
+        let assigned =
+            candidate.setup.settings.proxy.as_ref().and_then(|proxy| proxy.server_for(&url.0, true));
         // Every way at once, so that a dead one costs nothing.
         for proxy in assigned.or(installed.clone()).map(Some).into_iter().chain([None]) {
             questions.spawn(ask(url.0.clone(), proxy, config.ca_sha256));
