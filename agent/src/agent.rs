@@ -1,17 +1,17 @@
 //! A running agent: its loops, and what they share.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use anyhow::{Context, Result};
 use muster_common::wire::{Artifact, Delivery, Identity};
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 
 use crate::link::Link;
 use crate::progress::Board;
 use crate::state::{self, Config, Life, Record, Store};
 use crate::system::{Root, facts};
-use crate::{kube, link, node, preflight};
+use crate::{certificates, drift, kube, link, node, preflight, update};
 
 /// Runs until it is dropped. Only a machine whose state cannot be read makes it return.
 pub async fn run(root: Root) -> Result<()> {
@@ -33,9 +33,17 @@ pub async fn run(root: Root) -> Result<()> {
         // `watched`, while it is unready, to the board.
         preflight::watch(&agent),
         // The tasks in `inbox` to the cluster.
-        kube::perform_tasks(&agent),
+        kube::perform_tasks(&agent, &link),
         // The add-ons in `inbox` to the cluster.
         kube::deploy_addons(&agent),
+        // The Node's labels and taints to the board.
+        kube::watch_labels(&agent),
+        // Now and then, the machine to `recheck`.
+        drift::watch(&agent, &link),
+        // The distro's certificates to the board, and to `credentials_lapsed`.
+        certificates::watch(&agent),
+        // An update in `inbox` to the agent's own file.
+        update::keep_current(&agent, &link),
         // The board to the coordinator.
         link::report(&agent, &link),
     );
@@ -62,6 +70,11 @@ pub(crate) struct Agent {
     pub downloaded: watch::Sender<link::Download>,
     /// The distro to keep an eye on, once it has been started.
     pub watched: watch::Sender<Option<kube::Subject>>,
+    /// Has the next pass check every step again, and begin now.
+    pub recheck: Notify,
+    /// The kubelet's certificate has expired, so the next pass has it ask for another.
+    pub credentials_lapsed: Cell<bool>,
+    pub drift: drift::Watch,
     record: RefCell<Record>,
 }
 
@@ -73,13 +86,16 @@ impl Agent {
         let board = Board::new(&root, &store, facts::gather(&root)?, name);
         board.take_record(&record);
         if let Some(delivery) = &delivery {
-            board.hide_secrets_of(&delivery.assignment);
+            board.take_assignment(&delivery.assignment);
         }
         Ok(Self {
             inbox: watch::Sender::new(Inbox { delivery: delivery.map(Rc::new), ..Inbox::default() }),
             wanted: watch::Sender::default(),
             downloaded: watch::Sender::default(),
             watched: watch::Sender::default(),
+            recheck: Notify::new(),
+            credentials_lapsed: Cell::new(false),
+            drift: drift::Watch::default(),
             record: RefCell::new(record),
             root,
             store,

@@ -8,7 +8,10 @@ pub mod install;
 pub mod system;
 
 mod backoff;
+mod backup;
+mod certificates;
 mod distro;
+mod drift;
 mod halt;
 mod host;
 mod image;
@@ -20,7 +23,9 @@ mod net;
 mod node;
 mod preflight;
 mod progress;
+mod reset;
 mod state;
+mod update;
 
 #[cfg(test)]
 mod testing;

@@ -26,6 +26,7 @@ id!(
 id!(NodeId);
 id!(TokenId);
 id!(TaskId);
+id!(BackupId);
 
 checked_string!(ClusterName, |text| check_name("cluster", text, false));
 checked_string!(PoolName, |text| check_name("pool", text, false));
@@ -39,6 +40,27 @@ checked_string!(
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 #[serde(transparent)]
 pub struct GrantId(pub u32);
+
+/// Rises with every turn of a rollout.
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
+)]
+#[serde(transparent)]
+pub struct TurnId(pub u64);
+
+/// Rises whenever a node must leave its cluster, and enter it anew if at all.
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
+)]
+#[serde(transparent)]
+pub struct Term(pub u32);
+
+impl TurnId {
+    /// The id of this turn's task with the given letter.
+    pub fn task(self, letter: char) -> TaskId {
+        TaskId(format!("{letter}{:011x}", self.0 % (1 << 44)))
+    }
+}
 
 impl NodeName {
     /// The valid name nearest to a host name.

@@ -5,6 +5,7 @@
 
 pub mod api;
 pub mod artifacts;
+pub mod backups;
 pub mod cli;
 pub mod error;
 mod files;

@@ -2,7 +2,8 @@
 
 import os
 import zipapp
-from dataclasses import dataclass
+import zipfile
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -20,10 +21,16 @@ class Distro:
     # With no registry in reach, whatever would pull an image is turned off.
     offline_config: dict[str, Any]
     offline_controller_flags: list[str]
+    # What upgrades start from. The stand-in runs the same Kubernetes under either name.
+    earlier_version: str
+    variable_ending: str = ""
+
+    def earlier(self) -> "Distro":
+        return replace(self, version=self.earlier_version, variable_ending="_EARLIER")
 
     @property
     def real_binary(self) -> Path | None:
-        variable = f"MUSTER_LAB_{self.name.upper()}"
+        variable = f"MUSTER_LAB_{self.name.upper()}{self.variable_ending}"
         if not (path := os.environ.get(variable)):
             return None
         if not Path(path).is_file():
@@ -47,12 +54,15 @@ class Distro:
             main=f"standin.{self.name}.cli:main",
             filter=lambda path: path.parts[0] == "standin" and "__pycache__" not in path.parts,
         )
+        with zipfile.ZipFile(target, "a") as archive:
+            archive.writestr("standin/VERSION", self.version)
         return target
 
 
 K0S = Distro(
     name="k0s",
     version="v1.34.3+k0s.0",
+    earlier_version="v1.33.4+k0s.0",
     units=("k0scontroller", "k0sworker"),
     image_folder="/var/lib/k0s/images",
     sqlite_file="/var/lib/k0s/db/state.db",
@@ -72,6 +82,7 @@ K0S = Distro(
 K3S = Distro(
     name="k3s",
     version="v1.34.3+k3s1",
+    earlier_version="v1.33.4+k3s1",
     units=("k3s", "k3s-agent"),
     image_folder="/var/lib/rancher/k3s/agent/images",
     sqlite_file="/var/lib/rancher/k3s/server/db/state.db",

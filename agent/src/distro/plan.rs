@@ -113,17 +113,24 @@ impl PlannedFile {
         Self::private(path, format!("{document:#}\n"))
     }
 
-    fn write(&self, root: &Root) -> Result<()> {
-        fs::ensure(&root.at(&self.path), self.content.expose().as_bytes(), self.mode).map(drop)
+    fn write(&self, root: &Root) -> Result<bool> {
+        fs::ensure(&root.at(&self.path), self.content.expose().as_bytes(), self.mode)
     }
 }
 
 impl Plan {
-    pub fn write(&self, root: &Root) -> Result<()> {
+    /// Returns the paths that it changed.
+    pub fn write(&self, root: &Root) -> Result<Vec<String>> {
         self.folders.iter().try_for_each(|(folder, mode)| fs::create_folder(&root.at(folder), *mode))?;
         let absent = self.pki.iter().filter(|file| root.at(&file.path).symlink_metadata().is_err());
-        absent.chain(&self.files).try_for_each(|file| file.write(root))?;
-        self.swept.iter().try_for_each(|path| self.sweep(root, &root.at(path)))
+        let mut changed = Vec::new();
+        for file in absent.chain(&self.files) {
+            if file.write(root)? {
+                changed.push(file.path.clone());
+            }
+        }
+        self.swept.iter().try_for_each(|path| self.sweep(root, &root.at(path)))?;
+        Ok(changed)
     }
 
     fn sweep(&self, root: &Root, path: &Path) -> Result<()> {

@@ -3,6 +3,7 @@
 mod addons;
 mod api;
 mod kubeconfig;
+mod labels;
 mod observe;
 mod readiness;
 mod tasks;
@@ -10,6 +11,7 @@ mod tasks;
 use std::net::IpAddr;
 
 pub use addons::deploy_addons;
+pub use labels::watch_labels;
 use muster_common::distro::{Distro, Role};
 use muster_common::endpoint::Endpoint;
 use muster_common::ids::NodeName;

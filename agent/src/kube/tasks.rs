@@ -8,22 +8,22 @@ use anyhow::{Context, Result, bail, ensure};
 use hyper::Method;
 use muster_common::distro::Distro;
 use muster_common::ids::{NodeName, TaskId};
-use muster_common::wire::{TaskOutcome, Work};
+use muster_common::wire::{Assignment, TaskOutcome, Work};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-use serde_json::json;
 
 use super::api::Api;
 use super::{Subject, node_path};
 use crate::agent::Agent;
 use crate::backoff::{Backoff, PATIENT};
+use crate::link::Link;
 use crate::net::Request;
 use crate::system::{Command, CommandFailed};
 
 /// How often to look for a Node that has yet to register.
 const UNTIL_REGISTERED: Duration = Duration::from_millis(500);
 
-pub async fn perform_tasks(agent: &Agent) {
+pub async fn perform_tasks(agent: &Agent, link: &Link) {
     let mut inbox = agent.inbox.subscribe();
     let mut outcomes: BTreeMap<TaskId, TaskOutcome> = BTreeMap::new();
     let mut backoff = Backoff::default();
@@ -44,7 +44,7 @@ pub async fn perform_tasks(agent: &Agent) {
                 if outcomes.get(&task.id) == Some(&TaskOutcome::Done) {
                     continue;
                 }
-                let outcome = perform(agent, &subject, &mut api, &task.work)
+                let outcome = perform(agent, link, &delivery.assignment, &subject, &mut api, &task.work)
                     .await
                     .unwrap_or_else(|error| Some(failure(&error)));
                 pause = pause.min(match outcome {
@@ -71,14 +71,16 @@ fn failure(error: &anyhow::Error) -> TaskOutcome {
 /// Returns `None` while the task waits for its Node.
 async fn perform(
     agent: &Agent,
+    link: &Link,
+    assignment: &Assignment,
     subject: &Subject,
     api: &mut Api<'_>,
     work: &Work,
 ) -> Result<Option<TaskOutcome>> {
     match work {
-        Work::Label { node, labels } => {
-            let patch = Request::merge_patch(node_path(node), &json!({"metadata": {"labels": labels}}));
-            Ok(api.call::<IgnoredAny>(patch).await?.map(|_| TaskOutcome::Done))
+        Work::Label(labeling) => super::labels::apply(api, labeling).await,
+        Work::Backup(task) => {
+            crate::backup::take(agent, link, assignment, task).await.map(|()| Some(TaskOutcome::Done))
         }
         Work::Forget { node, etcd_address } => {
             ensure!(*node != subject.name, "a controller does not clear itself away");
@@ -95,7 +97,7 @@ async fn perform(
             }
             Ok(Some(TaskOutcome::Done))
         }
-        Work::Unknown => bail!("this agent is too old for the task"),
+        _ => bail!("this agent is too old for the task"),
     }
 }
 

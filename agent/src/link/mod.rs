@@ -6,6 +6,7 @@ mod receive;
 mod report;
 mod session;
 mod trouble;
+mod upload;
 
 use std::cell::{Cell, RefCell};
 

@@ -112,7 +112,7 @@ impl Receiver<'_> {
         if let Some(complaint) = &complaint {
             agent.board.alert(complaint);
         } else if !fresh || disowned || held.as_deref() != Some(&delivery) {
-            agent.board.hide_secrets_of(&delivery.assignment);
+            agent.board.take_assignment(&delivery.assignment);
             agent.store.save(state::ASSIGNMENT, &delivery)?;
             agent.inbox.send_replace(Inbox {
                 delivery: Some(Rc::new(delivery)),

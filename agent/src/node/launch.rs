@@ -51,6 +51,15 @@ impl Node<'_> {
         let configured = configure(agent, assignment, basis, entry, member, &service);
         self.steps.run(Step::CONFIGURE, "writing the distro's configuration", &input, configured).await?;
 
+        if let (Way::Found { .. }, Some(restore)) = (way, &assignment.upkeep.restore)
+            && agent.record().life.is_some_and(|life| life.launched.is_none())
+        {
+            let restored = Box::pin(crate::backup::restore(agent, self.link, assignment, basis, restore));
+            self.steps
+                .run(Step::named("restore"), "restoring the backup", &(restore, &input), restored)
+                .await?;
+        }
+
         let environment = agent.root.text(ENVIRONMENT_FILE);
         let launch = Launch {
             settings: fingerprint(&(settings, &basis.binary, &assignment.name, environment)),

@@ -41,6 +41,7 @@ pub async fn reconcile(agent: &Agent, link: &Link) {
         let downloading = stopped.as_ref().is_some_and(|stopped| stopped.step == Step::DOWNLOAD);
         let superseded = matches!(stopped, Some(Stopped { halt: Halt::Superseded, .. }));
         let finished = stopped.is_none() && !inbox.disowned;
+        crate::drift::end_of_pass(agent, finished);
         let pause = node.steps.end_pass(stopped, || backoff.next(PATIENT));
         // The server that a joiner was started with may die, and no assignment need tell of it.
         let joining = agent.record().life.is_some_and(|life| !life.joined && life.server.is_some());
@@ -51,6 +52,7 @@ pub async fn reconcile(agent: &Agent, link: &Link) {
         }
         tokio::select! {
             () = node.steps.news() => backoff.reset(),
+            () = agent.recheck.notified() => node.steps.forget(),
             () = node.ready_for_after_apply(), if finished => {}
             _ = downloaded.changed(), if downloading => {}
             () = tokio::time::sleep(pause.unwrap_or(Duration::MAX)) => {}

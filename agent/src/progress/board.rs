@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use muster_common::ids::{NodeName, TaskId};
 use muster_common::timestamp::Timestamp;
 use muster_common::wire::{
-    AddonReport, Assignment, Facts, Generation, NodeState, Reason, Report, Standing, Step, StepState,
+    AddonReport, Assignment, Drift, Facts, Generation, NodeState, Reason, Report, Standing, Step, StepState,
     TaskOutcome,
 };
 use tokio::sync::watch;
@@ -51,6 +51,8 @@ pub struct Posts {
     pub standing: Standing,
     pub tasks: BTreeMap<TaskId, TaskOutcome>,
     pub addons: Option<AddonReport>,
+    pub spec_revision: u64,
+    pub drift: Drift,
 }
 
 impl Posts {
@@ -153,6 +155,11 @@ impl Board {
         self.inner.borrow_mut().mask.learn_assignment(assignment);
     }
 
+    pub fn take_assignment(&self, assignment: &Assignment) {
+        self.hide_secrets_of(assignment);
+        self.post(|posts| posts.spec_revision = assignment.upkeep.spec_revision);
+    }
+
     pub fn mark(&self, step: &Step, state: StepState) {
         let mut inner = self.inner.borrow_mut();
         if inner.timings.mark(step, state) {
@@ -224,6 +231,8 @@ impl Board {
             standing: posts.standing.clone(),
             tasks: tasks.collect(),
             addons,
+            spec_revision: posts.spec_revision,
+            drift: posts.drift.clone(),
         };
         announce(&self.report, Some(report));
     }

@@ -58,6 +58,7 @@ pub fn assignment(distro: Distro, role: Role) -> Assignment {
         },
         order: Order::Wait { reason: Reason::new("others are not prepared") },
         tasks: Vec::new(),
+        upkeep: Default::default(),
     }
 }
 

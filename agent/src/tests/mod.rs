@@ -1,7 +1,9 @@
 //! The whole agent, on a machine in a temporary folder and against a server on loopback.
 
+mod backups;
 mod checks;
 mod clones;
+mod drift;
 mod hooks;
 mod installing;
 mod joining;
@@ -9,6 +11,7 @@ mod link;
 mod members;
 mod orders;
 mod scripts;
+mod updates;
 
 use std::sync::Arc;
 

@@ -187,7 +187,8 @@ async fn a_label_waits_for_its_node_while_other_tasks_go_ahead() {
     assignment.tasks = vec![
         Task {
             id: label.clone(),
-            work: Work::Label { node: "new".parse().unwrap(), labels: [("a".into(), "b".into())].into() },
+            work: serde_json::from_value(json!({"do": "label", "node": "new", "labels": {"a": "b"}}))
+                .unwrap(),
         },
         Task { id: forget.clone(), work: Work::Forget { node: "old".parse().unwrap(), etcd_address: None } },
     ];

@@ -1,8 +1,10 @@
 //! The cluster spec: reading it, checking it, and deriving one node's setup from it.
 
 mod addons;
+mod backup;
 mod check;
 mod disk;
+mod edition;
 mod host;
 mod images;
 mod local;
@@ -12,15 +14,19 @@ mod problem;
 mod proxy;
 mod registries;
 mod resolve;
+mod rollout;
 mod schema;
 mod sources;
 mod template;
 mod types;
 mod values;
+mod window;
 mod yaml;
 
 pub use addons::{Chart, CloudProvider};
+pub use backup::BackupPolicy;
 pub use disk::SpecText;
+pub use edition::Ingredients;
 pub use host::HostSection;
 pub use images::ImageEntry;
 pub use local::{LocalHost, read_host};
@@ -28,10 +34,12 @@ pub use ports::ExtraPorts;
 pub use problem::{Problem, Severity};
 pub use registries::RegistryEntry;
 pub use resolve::{Blueprint, NodeView, Resolved};
+pub use rollout::{Allowance, RolloutPolicy};
 pub use schema::json_schema;
 pub use sources::{LARGEST_SOURCES, ReadSource, Source, SourceMap};
 pub use types::*;
 pub use values::{absolute_path, is_var_name};
+pub use window::Window;
 
 use problem::Problems;
 use sources::Gatherer;
@@ -64,6 +72,8 @@ pub fn read(bytes: &[u8], source: ReadSource<'_>) -> (Reading, SourceMap) {
         addons::check(&spec, &mut gatherer, problems);
         registries::check(&spec, &mut gatherer, problems);
         ports::check(&spec, problems);
+        rollout::check(&spec, problems);
+        backup::check(&spec, problems);
         Some(spec)
     });
     (reading, gatherer.sources)

@@ -9,16 +9,19 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::addons::{Chart, CloudProvider};
+use super::backup::BackupPolicy;
 use super::host::HostSection;
 use super::images::ImageEntry;
 use super::ports::ExtraPorts;
 use super::problem::Path;
 use super::registries::RegistryEntry;
+use super::rollout::RolloutPolicy;
 use super::template::Template;
 use crate::Invalid;
 use crate::distro::{Distro, Role, Version, is_number};
 use crate::endpoint::Endpoint;
 use crate::ids::{ClusterName, NodeName, PoolName};
+use crate::span::Span;
 use crate::text::unknown;
 use crate::text_type::{as_text, checked_string, word_enum};
 use crate::wire::Proxy;
@@ -28,8 +31,7 @@ pub type Vars = BTreeMap<String, String>;
 /// Fields whose names are fixed but which do not work yet, by the type that will hold them.
 pub(super) fn planned_fields(type_name: &str) -> &'static [&'static str] {
     match type_name {
-        "Spec" => &["rollout", "backup"],
-        "Pool" => &["enrollment", "removeAfterOffline"],
+        "Pool" => &["enrollment"],
         _ => &[],
     }
 }
@@ -138,6 +140,12 @@ layered!(Spec {
     /// Ports to open beyond those that `muster ports` derives.
     #[serde(default)]
     pub ports: ExtraPorts,
+    /// How nodes that have joined are restarted for a new version or configuration.
+    #[serde(default)]
+    pub rollout: RolloutPolicy,
+    /// When backups are taken, and how many are kept.
+    #[serde(default)]
+    pub backup: BackupPolicy,
     /// Groups of like machines, by name.
     pub pools: BTreeMap<PoolName, Pool>,
     /// Exceptions, by node name.
@@ -155,12 +163,14 @@ layered!(Pool {
     /// A template for newcomers' names; by default their host name. Either is made valid, and unique with a
     /// suffix. `user-data --name` overrides both.
     pub node_name: Option<Template>,
+    /// For workers: removes a node that has been offline this long, unless its Node is Ready.
+    pub remove_after_offline: Option<Span>,
 });
 
 layered!(
     /// Exceptions for one node.
     NodeEntry {
-        /// Prepares the node, but keeps it out of the cluster. Not for one that has joined.
+        /// Prepares the node, but keeps it out of the cluster. One that has joined is drained and taken out.
         #[serde(default)]
         pub disabled: bool,
     }

@@ -7,7 +7,7 @@ use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Addons, Host, Proxy, Registry, Remote};
+use super::{Addons, BackupTask, Host, Labeling, Proxy, Registry, Remote, Upkeep};
 use crate::digest::Sha256;
 use crate::distro::{Distro, Role, Version};
 use crate::endpoint::Endpoint;
@@ -49,6 +49,8 @@ pub struct Assignment {
     /// Only ever given to a controller that serves. Each is safe to repeat.
     #[serde(default)]
     pub tasks: Vec<Task>,
+    #[serde(default)]
+    pub upkeep: Upkeep,
 }
 
 /// A part of an assignment that the coordinator may not have yet.
@@ -211,10 +213,32 @@ pub struct Task {
 #[serde(rename_all = "camelCase", tag = "do")]
 pub enum Work {
     /// Set labels that a kubelet may not give itself.
-    Label { node: NodeName, labels: BTreeMap<String, String> },
+    Label(Labeling),
     /// Clear away whatever a removed node left: its Node and, for a controller, its etcd member.
     /// What is not there counts as cleared.
-    Forget { node: NodeName, etcd_address: Option<IpAddr> },
+    Forget {
+        node: NodeName,
+        etcd_address: Option<IpAddr>,
+    },
+    /// Cordon the Node and evict its pods. Until they are gone it fails, naming what is in the way.
+    /// `force` deletes those that a disruption budget protects.
+    Drain {
+        node: NodeName,
+        force: bool,
+    },
+    /// Take back a cordon that a drain has set.
+    Uncordon {
+        node: NodeName,
+    },
+    /// Fails while the Node is Ready.
+    ConfirmDead {
+        node: NodeName,
+    },
+    /// After a restore: delete every Node but these, and all node passwords.
+    Sweep {
+        keep: Vec<NodeName>,
+    },
+    Backup(BackupTask),
     /// Work from a later release, which this agent reports as failed.
     #[serde(other)]
     Unknown,

@@ -5,21 +5,26 @@
 
 mod addons;
 mod assignment;
+mod backup;
 mod datastore;
 mod download;
+mod drift;
 mod enroll;
 mod host;
 mod instance;
 mod proxy;
 mod registries;
 mod report;
+mod upkeep;
 
 use std::time::Duration;
 
 pub use addons::*;
 pub use assignment::*;
+pub use backup::*;
 pub(crate) use datastore::datastore_url;
 pub use download::*;
+pub use drift::*;
 pub use enroll::*;
 pub use host::*;
 pub use instance::*;
@@ -27,6 +32,7 @@ pub use proxy::*;
 pub use registries::*;
 pub use report::*;
 use serde::{Deserialize, Serialize};
+pub use upkeep::*;
 
 use crate::timestamp::Timestamp;
 

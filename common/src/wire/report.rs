@@ -5,8 +5,9 @@ use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 
-use super::{AddonReport, Facts, Generation, Reason};
-use crate::ids::{GrantId, TaskId};
+use super::{AddonReport, Certificates, Drift, Edition, Facts, Generation, Reason, Running, TurnEnd};
+use crate::digest::Sha256;
+use crate::ids::{GrantId, TaskId, Term};
 use crate::text_type::word_enum;
 use crate::timestamp::Timestamp;
 
@@ -32,6 +33,11 @@ pub struct Report {
     /// From a controller that has been given the add-ons.
     #[serde(default)]
     pub addons: Option<AddonReport>,
+    /// That of the latest assignment that the agent holds.
+    #[serde(default)]
+    pub spec_revision: u64,
+    #[serde(default)]
+    pub drift: Drift,
 }
 
 /// The part of a report that decisions rest on.
@@ -51,6 +57,18 @@ pub struct Standing {
     pub joined: bool,
     /// The latest grant for which the distro is confirmed stopped and its state set aside.
     pub stood_down: Option<GrantId>,
+    /// Nothing from before this term runs here. Absent from an agent that knows no terms or turns.
+    pub term: Option<Term>,
+    pub running: Option<Running>,
+    /// The edition that a turn would start at once: its binary is here, and the host is set up.
+    pub staged: Option<Edition>,
+    /// The latest restart by a turn that has ended.
+    pub restarted: Option<TurnEnd>,
+    /// The digest of the agent that is running. Absent from one that cannot update itself.
+    pub agent: Option<Sha256>,
+    /// The latest update of the agent that has ended.
+    pub updated: Option<TurnEnd>,
+    pub certificates: Option<Certificates>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

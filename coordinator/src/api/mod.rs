@@ -1,5 +1,10 @@
 //! The routes: operators' under `/api/v1`, agents' under `/agent/v1`, and a few that anyone may use.
 
+pub mod backups;
+pub mod diff;
+pub mod kubeconfig;
+pub mod recovery;
+
 mod agents;
 mod callers;
 mod files;
@@ -18,7 +23,7 @@ use axum::{Extension, Json, Router};
 
 use muster_common::text::printable;
 use muster_common::wire::{Refusal, RefusalCode};
-pub use operators::{Kubeconfig, KubeconfigRequest, StoredArtifact, openapi};
+pub use operators::{StoredArtifact, openapi};
 
 use crate::error::Error;
 use crate::fleet::Coordinator;
@@ -37,6 +42,8 @@ pub struct Peer {
 
 pub fn router(coordinator: Shared) -> Router {
     let private = agents::routes()
+        .merge(backups::agent_routes())
+        .merge(recovery::agent_routes())
         .merge(operators::routes(coordinator.clone()))
         .layer(middleware::from_fn(require_tls));
     (public::routes().merge(private))

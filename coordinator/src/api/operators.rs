@@ -1,7 +1,5 @@
 //! The REST API under the CLI. Each route and its entry in the OpenAPI document are one declaration.
 
-use std::time::Duration;
-
 use axum::body::Body;
 use axum::extract::{DefaultBodyLimit, Path, Query, State};
 use axum::http::StatusCode;
@@ -10,7 +8,6 @@ use muster_common::digest::Sha256;
 use muster_common::distro::{Arch, Distro, Version};
 use muster_common::ids::TokenId;
 use muster_common::ports::Port;
-use muster_common::secret::Secret;
 use muster_common::spec::{LARGEST_SOURCES, LARGEST_SPEC};
 use muster_common::wire::Refusal;
 use serde::{Deserialize, Serialize};
@@ -30,7 +27,6 @@ use crate::store::Event;
 
 /// Room for the largest spec and its sources in base64.
 const LARGEST_BODY: usize = 2 * (LARGEST_SPEC + LARGEST_SOURCES);
-const DAY: u64 = 86_400;
 
 #[derive(OpenApi)]
 #[openapi(
@@ -48,7 +44,6 @@ fn declared() -> OpenApiRouter<Shared> {
         .routes(routes!(list_clusters, apply))
         .routes(routes!(get_cluster, delete_cluster))
         .routes(routes!(list_ports))
-        .routes(routes!(kubeconfig))
         .routes(routes!(user_data))
         .routes(routes!(create_token))
         .routes(routes!(list_tokens))
@@ -59,6 +54,10 @@ fn declared() -> OpenApiRouter<Shared> {
         .routes(routes!(list_events))
         .routes(routes!(add_artifact))
         .routes(routes!(files::has_file, files::add_file))
+        .merge(super::kubeconfig::operator_routes())
+        .merge(super::diff::operator_routes())
+        .merge(super::backups::operator_routes())
+        .merge(super::recovery::operator_routes())
 }
 
 pub fn openapi() -> utoipa::openapi::OpenApi {
@@ -123,38 +122,6 @@ async fn delete_cluster(
     Path(cluster): Path<String>,
 ) -> Result<StatusCode> {
     coordinator.delete(&cluster, &by.0).await.map(|()| StatusCode::NO_CONTENT)
-}
-
-#[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct KubeconfigRequest {
-    /// 30 days unless given; at most 10 years.
-    pub expires_in_seconds: Option<u64>,
-}
-
-#[derive(Debug, Serialize, Deserialize, ToSchema)]
-pub struct Kubeconfig {
-    pub kubeconfig: Secret,
-}
-
-/// Issue an administrator's kubeconfig
-#[utoipa::path(post, path = "/api/v1/clusters/{cluster}/kubeconfig", responses(
-    (status = OK, body = Kubeconfig),
-    (status = SERVICE_UNAVAILABLE, body = Refusal, description = "No address of the API is known yet"),
-))]
-async fn kubeconfig(
-    State(coordinator): State<Shared>,
-    Extension(by): Extension<Operator>,
-    Path(cluster): Path<String>,
-    Json(request): Json<KubeconfigRequest>,
-) -> Result<Json<Kubeconfig>> {
-    let seconds = request.expires_in_seconds.unwrap_or(30 * DAY);
-    if !(1..=3653 * DAY).contains(&seconds) {
-        return Err(Error::bad_request("a kubeconfig lasts between one second and ten years"));
-    }
-    Ok(Json(Kubeconfig {
-        kubeconfig: coordinator.kubeconfig(&cluster, Duration::from_secs(seconds), &by.0).await?,
-    }))
 }
 
 /// Get a pool's user-data; the same request gives the same bytes

@@ -1,7 +1,6 @@
-//! `apply`, `delete`, `kubeconfig` and `artifact add`.
+//! `apply` and `artifact add`.
 
 use std::path::PathBuf;
-use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use muster_common::distro::{Arch, Distro, Version};
@@ -10,7 +9,7 @@ use reqwest::Method;
 use super::client::Client;
 use super::spec_file::SpecFile;
 use super::{output, wait};
-use crate::api::{Kubeconfig, KubeconfigRequest, StoredArtifact};
+use crate::api::StoredArtifact;
 use crate::fleet::{Applied, ClusterStatus, Outcome};
 
 #[derive(clap::Args)]
@@ -51,48 +50,6 @@ impl Apply {
             status.pools.iter().for_each(|pool| eprintln!("  muster user-data {cluster}/{}", pool.name));
         }
         if self.wait { wait::until_ready(&client, cluster, self.timeout).await } else { Ok(()) }
-    }
-}
-
-#[derive(clap::Args)]
-pub struct Delete {
-    cluster: String,
-    /// Do not ask first
-    #[arg(short, long)]
-    yes: bool,
-}
-
-impl Delete {
-    pub async fn run(self) -> Result<()> {
-        let client = Client::connect()?;
-        let status: ClusterStatus = client.get(&["clusters", &self.cluster], None).await?;
-        let nodes: u32 = status.pools.iter().map(|pool| pool.enrolled).sum();
-        let question = format!(
-            "Forget {} on {} for good, with its CAs and tokens? Its {nodes} nodes keep running, unmanaged.",
-            status.name,
-            client.url()
-        );
-        output::confirm(&question, self.yes)?;
-        client.tell(Method::DELETE, &["clusters", &self.cluster], None).await?;
-        output::line(format!("cluster {} deleted", status.name))
-    }
-}
-
-#[derive(clap::Args)]
-pub struct GetKubeconfig {
-    cluster: String,
-    /// How long it works; Kubernetes cannot revoke it earlier [default: 30d]
-    #[arg(long, value_parser = humantime::parse_duration, value_name = "DURATION")]
-    expires: Option<Duration>,
-}
-
-impl GetKubeconfig {
-    pub async fn run(self) -> Result<()> {
-        let request =
-            KubeconfigRequest { expires_in_seconds: self.expires.map(|lifetime| lifetime.as_secs()) };
-        let reply: Kubeconfig =
-            Client::connect()?.post(&["clusters", &self.cluster, "kubeconfig"], &request).await?;
-        output::text(reply.kubeconfig.expose())
     }
 }
 

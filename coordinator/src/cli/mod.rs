@@ -1,14 +1,20 @@
 //! The `muster` command. Results go to stdout, and progress and warnings to stderr.
 
 mod archives;
+mod backup;
 mod client;
 mod clusters;
 mod credentials;
+mod delete;
 mod describe;
+mod diff;
 mod get;
+mod kubeconfig;
 mod nodes;
 mod output;
 mod ports;
+mod recovery;
+mod restore;
 mod serve;
 mod spec_file;
 mod tokens;
@@ -33,6 +39,8 @@ enum Command {
     Validate(spec_file::Validate),
     /// Print the spec's JSON Schema, for editors
     Schema,
+    /// Show what a spec would change and restart, node by node
+    Diff(diff::Diff),
     /// Create or change a cluster from its spec
     Apply(clusters::Apply),
     /// Print what makes a machine a node of a pool
@@ -40,7 +48,7 @@ enum Command {
     /// Show each node's progress until the cluster is ready
     Wait(wait::Wait),
     /// Print an administrator's kubeconfig
-    Kubeconfig(clusters::GetKubeconfig),
+    Kubeconfig(kubeconfig::GetKubeconfig),
     /// List clusters, nodes, tokens or events
     Get(get::Get),
     /// Show a node's state, why it is in it, and its steps; or what a cluster lacks
@@ -53,11 +61,17 @@ enum Command {
     /// Approve, remove or replace a node
     #[command(subcommand)]
     Node(nodes::NodeCommand),
+    /// Take, list or delete a cluster's backups
+    Backup(backup::Backup),
+    /// Rebuild a cluster from a backup
+    Restore(restore::Restore),
+    /// Back up or restore the coordinator itself
+    Coordinator(recovery::CoordinatorCommand),
     /// Supply k3s or k0s binaries where there is no internet
     #[command(subcommand)]
     Artifact(clusters::ArtifactCommand),
     /// Forget a cluster; its machines keep running
-    Delete(clusters::Delete),
+    Delete(delete::Delete),
     /// Remember a coordinator on another machine
     Login(credentials::Login),
 }
@@ -80,6 +94,10 @@ impl Cli {
             Command::Node(command) => command.run().await,
             Command::Artifact(command) => command.run().await,
             Command::Delete(command) => command.run().await,
+            Command::Diff(command) => command.run().await,
+            Command::Backup(command) => command.run().await,
+            Command::Restore(command) => command.run().await,
+            Command::Coordinator(command) => command.run().await,
             Command::Login(command) => command.run().await,
         }
     }

@@ -1,14 +1,12 @@
-//! Creating, changing and deleting clusters, and handing out their kubeconfigs.
+//! Creating and changing clusters.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use muster_common::digest::Sha256;
 use muster_common::distro::{Arch, Version};
-use muster_common::endpoint::Endpoint;
 use muster_common::ids::ClusterName;
-use muster_common::secret::{Content, Secret};
+use muster_common::secret::Content;
 use muster_common::spec::{self, Blueprint, Problem, Reading, Severity, SourceMap, Spec, VersionChoice};
 use muster_common::timestamp::Timestamp;
 use muster_common::wire::RefusalCode;
@@ -16,12 +14,10 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::edit::Edit;
-use super::wakeups::Audience;
 use super::{Coordinator, change_rules};
 use crate::error::{Error, Result};
 use crate::pki::ClusterSecrets;
-use crate::planner::Change;
-use crate::store::{Cluster, Definition, Event, EventKind};
+use crate::store::{Cluster, Definition, EventKind};
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -148,59 +144,35 @@ impl Coordinator {
         if *edit.cluster.blueprint() == blueprint {
             return Ok((edit, Outcome::Unchanged));
         }
-        let nodes = edit.session.nodes(existing.id()).await?;
-        if edit.cluster.state.control.is_founded() {
-            change_rules::check_datastore(edit.cluster.spec(), &blueprint.spec).map_err(Error::conflict)?;
+        edit.redefine(blueprint).await?;
+        Ok((edit, Outcome::Changed))
+    }
+}
+
+impl Edit<'_> {
+    /// Checks the change and makes it. `rollout undo` and `restore` come through here too.
+    pub(super) async fn redefine(&mut self, blueprint: Blueprint) -> Result<()> {
+        let nodes = self.session.nodes(self.cluster.id()).await?;
+        if self.cluster.state.control.is_founded() {
+            change_rules::check_datastore(self.cluster.spec(), &blueprint.spec).map_err(Error::conflict)?;
         }
-        change_rules::check(edit.cluster.blueprint(), &blueprint, &nodes).map_err(Error::conflict)?;
+        change_rules::check(self.cluster.blueprint(), &blueprint, &nodes).map_err(Error::conflict)?;
+        super::rollout::check(&self.cluster, &blueprint, &nodes).map_err(Error::conflict)?;
         // User-data must never come to admit a role that it was not handed out for.
-        let ended = change_rules::ended_pools(edit.cluster.spec(), &blueprint.spec);
-        edit.revoke_tokens(
+        let ended = change_rules::ended_pools(self.cluster.spec(), &blueprint.spec);
+        self.revoke_tokens(
             |token| ended.contains(&token.terms.pool),
             "its pool was removed or given another role",
         )
         .await?;
         for newcomer in nodes.iter().filter(|node| ended.contains(&node.pool)) {
-            edit.session.delete_node(&newcomer.id).await?;
+            self.session.delete_node(&newcomer.id).await?;
         }
-        let reconfigured = nodes.iter().filter(|node| {
-            edit.is_controller(node)
-                && change_rules::changed_field(edit.cluster.blueprint(), &blueprint, node).is_some()
-        });
-        let reconfigured = reconfigured.map(|node| node.id.clone()).collect();
         let pools: Vec<_> = blueprint.spec.pools.keys().cloned().collect();
-        edit.session.redefine_cluster(&mut edit.cluster, blueprint).await?;
+        self.roll_out(blueprint, &nodes).await?;
         for pool in &pools {
-            edit.note_if_filled(pool).await?;
+            self.note_if_filled(pool).await?;
         }
-        edit.plan(Change::Reconfigured(reconfigured)).await?;
-        Ok((edit, Outcome::Changed))
-    }
-
-    /// Forgets a cluster. Its machines keep running, and their user-data stops working.
-    pub async fn delete(self: &Arc<Self>, name: &str, operator: &str) -> Result<()> {
-        let cluster = self.cluster_named(name).await?;
-        let mut edit = self.edit(cluster.id()).await?;
-        edit.session.delete_cluster(cluster.id()).await?;
-        edit.event(EventKind::ClusterDeleted, None, format!("deleted by {operator}"));
-        edit.wake(Audience::Controllers);
-        edit.wake(Audience::Workers);
-        edit.commit().await
-    }
-
-    pub async fn kubeconfig(&self, name: &str, lifetime: Duration, operator: &str) -> Result<Secret> {
-        let cluster = self.cluster_named(name).await?;
-        let peer = cluster.state.control.best_known_peer();
-        let controller = peer.map(|peer| Endpoint::from(peer.external_address.unwrap_or(peer.address)));
-        let server = cluster.spec().endpoint.clone().or(controller).ok_or_else(|| {
-            Error::unavailable(format!(
-                "{name} has no `endpoint`, and no controller has reported its address yet; try after `muster wait {name}`"
-            ))
-        })?;
-        let server = server.or_port(cluster.blueprint().api_port());
-        let kubeconfig = cluster.definition.secrets.kubeconfig(cluster.name(), &server, lifetime)?;
-        let message = format!("{operator} got a kubeconfig that lasts until {}", Timestamp::now() + lifetime);
-        self.record(Event::new(EventKind::KubeconfigIssued, message).in_cluster(cluster.name())).await?;
-        Ok(kubeconfig)
+        Ok(())
     }
 }

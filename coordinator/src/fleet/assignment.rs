@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use muster_common::digest::Sha256;
-use muster_common::wire::{Assignment, Delivery, Generation, LONG_POLL, Pending};
+use muster_common::wire::{Assignment, Delivery, Generation, LONG_POLL, Pending, Upkeep};
 
 use super::recognition::cluster_is_gone;
 use super::wakeups::Audience;
@@ -35,8 +35,8 @@ impl Coordinator {
             // Subscribed before reading, so that no change falls between the two.
             let mut wakeup = self.wakeups.subscribe(&node.cluster, audience);
             let delivery = self.delivery(&self.recognize_current(&claim).await?).await?;
-            if Some(delivery.tag) != have {
-                return Ok(Some(delivery));
+            if delivery.as_ref().is_some_and(|delivery| Some(delivery.tag) != have) {
+                return Ok(delivery);
             }
             if tokio::time::timeout_at(end, wakeup.changed()).await.is_err() {
                 return Ok(None);
@@ -48,8 +48,11 @@ impl Coordinator {
         self.store().read().await?.cluster(&node.cluster).await?.ok_or_else(cluster_is_gone)
     }
 
-    async fn delivery(self: &Arc<Self>, node: &Node) -> Result<Delivery> {
+    async fn delivery(self: &Arc<Self>, node: &Node) -> Result<Option<Delivery>> {
         let cluster = self.cluster_of(node).await?;
+        if self.withholds(&cluster, node) {
+            return Ok(None);
+        }
         let (blueprint, control) = (cluster.blueprint(), &cluster.state.control);
         let role = blueprint.spec.pools.get(&node.pool).context("a node's pool is not in the spec")?.role;
         // Between the two reads it may have been removed, and would then get a worker's order.
@@ -79,15 +82,16 @@ impl Coordinator {
             credentials: cluster.definition.secrets.for_role(role)?,
             order: control.order_for(&node.id),
             tasks: tasks.into_iter().map(|stored| stored.task).collect(),
+            upkeep: Upkeep { spec_revision: cluster.state.definition_revision, ..Upkeep::default() },
         };
         // Every `apply` changes the tag, so that each node says when it has caught up.
         let tagged = serde_json::to_vec(&(self.epoch, cluster.state.definition_revision, &assignment));
         let tag = Sha256::of(tagged.context("cannot encode an assignment")?);
-        Ok(Delivery {
+        Ok(Some(Delivery {
             generation: Generation { epoch: self.epoch, number: cluster.state.revision },
             tag,
             assignment,
-        })
+        }))
     }
 
     /// Where the file with this digest is, if the node's assignment names it.

@@ -60,44 +60,5 @@ pub(super) fn check(old: &Blueprint, new: &Blueprint, nodes: &[Node]) -> Result<
             return Err(format!("pool {name} has {taken} nodes, so its count cannot be {seats}"));
         }
     }
-    for node in members().filter(|node| node.joined) {
-        if let Some(field) = changed_field(old, new, node) {
-            return Err(format!(
-                "this changes {field} of {}, which has joined; this release cannot yet reconfigure or upgrade a \
-                 running node, so nothing was stored",
-                node.name
-            ));
-        }
-    }
     Ok(())
-}
-
-/// The first thing that differs among those that the distro reads only when it starts.
-pub(super) fn changed_field(old: &Blueprint, new: &Blueprint, node: &Node) -> Option<&'static str> {
-    let (before, reserved_before) = old.settings(node.view()).ok()?;
-    let Ok((after, reserved_after)) = new.settings(node.view()) else { return Some("a variable") };
-    let balancing =
-        old.spec.config == new.spec.config && old.spec.controller_seats() != new.spec.controller_seats();
-    let environment = |blueprint: &Blueprint| blueprint.spec.environment(&node.pool, &node.name);
-    let differences = [
-        ("`version`", old.version != new.version),
-        ("`endpoint`", before.endpoint != after.endpoint),
-        ("`nodeIP`", before.node_ip != after.node_ip),
-        ("`externalIP`", before.external_ip != after.external_ip),
-        ("`labels`", before.labels != after.labels || reserved_before != reserved_after),
-        ("`taints`", before.taints != after.taints),
-        (if balancing { "the node-local load balancing" } else { "`config`" }, before.config != after.config),
-        ("`proxy`", before.proxy != after.proxy),
-        ("`disabled`", new.spec.disables(&node.name) && !old.spec.disables(&node.name)),
-        ("`flags`", before.flags != after.flags),
-        ("`host.environment`", environment(old) != environment(new)),
-        ("the API's port", before.api_port != after.api_port),
-        ("`registries`", before.registries != after.registries),
-        ("`cloudProvider`", before.external_cloud_provider != after.external_cloud_provider),
-        (
-            "the Helm repositories (a `chart` that is an archive's URL or oci:// needs none)",
-            after.helm_repositories.keys().any(|name| !before.helm_repositories.contains_key(name)),
-        ),
-    ];
-    differences.into_iter().find(|(_, differs)| *differs).map(|(field, _)| field)
 }

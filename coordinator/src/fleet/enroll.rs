@@ -213,6 +213,8 @@ fn newcomer(edit: &Edit<'_>, token: &Token, key: &NodeKey, facts: &Facts) -> Nod
         joined: false,
         labels_requested: false,
         report: None,
+        term: Default::default(),
+        labeled: None,
     }
 }
 

@@ -1,19 +1,28 @@
 //! What the coordinator does, apart from how it is asked: one file per kind of request.
 
+pub mod backups;
+pub mod diff;
+pub mod expiry;
+pub mod recovery;
+
 mod addons;
 mod admission;
 mod apply;
 mod assignment;
 mod binaries;
 mod change_rules;
+mod delete;
 mod downloads;
 mod edit;
 mod enroll;
 mod files;
+mod kubeconfig;
+mod labels;
 mod nodes;
 mod presence;
 mod recognition;
 mod report;
+mod rollout;
 mod status;
 mod tokens;
 mod twins;
@@ -45,6 +54,7 @@ pub struct Equipment {
     /// Distro binaries, and the files that specs name by their digest.
     pub artifacts: Shelf,
     pub upstream: Upstream,
+    pub vault: crate::backups::Vault,
     /// Every agent that was ever named in user-data.
     pub agent_shelf: Shelf,
     /// The agents that new user-data names.
@@ -60,6 +70,8 @@ pub struct Coordinator {
     downloads: downloads::Downloads,
     twins: twins::Twins,
     refusals: enroll::RecentRefusals,
+    backups: backups::Underway,
+    recovery: recovery::Memory,
 }
 
 impl Coordinator {
@@ -69,9 +81,19 @@ impl Coordinator {
         let authority = Authority::new(session.authority_or(&AuthorityKeys::generate()?).await?)?;
         let epoch = session.epoch().await?;
         session.commit().await?;
-        let (wakeups, presence, downloads, twins, refusals) = Default::default();
-        let this =
-            Arc::new(Self { equipment, authority, epoch, wakeups, presence, downloads, twins, refusals });
+        let (wakeups, presence, downloads, twins, refusals, backups, recovery) = Default::default();
+        let this = Arc::new(Self {
+            equipment,
+            authority,
+            epoch,
+            wakeups,
+            presence,
+            downloads,
+            twins,
+            refusals,
+            backups,
+            recovery,
+        });
         let clusters = this.store().read().await?.clusters().await?;
         for cluster in clusters {
             // Everyone gets a full period of grace: our own downtime is no node's silence.
@@ -80,6 +102,8 @@ impl Coordinator {
             this.replan(cluster.id(), Change::Reconsider).await?;
         }
         tokio::spawn(this.clone().watch_for_silence());
+        tokio::spawn(this.clone().watch_backups());
+        tokio::spawn(this.clone().watch_expiries());
         Ok(this)
     }
 

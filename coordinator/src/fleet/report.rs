@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use muster_common::text::printable;
-use muster_common::wire::{Facts, Generation, NodeState, Reason, Report, Step, TaskOutcome, Work};
+use muster_common::wire::{Facts, NodeState, Reason, Report, Step, TaskOutcome, Work};
 
 use super::Coordinator;
 use super::edit::Edit;
@@ -31,9 +31,7 @@ impl Coordinator {
             drop(edit);
             return Err(self.dismiss(&node).await?);
         }
-        if report.generation > (Generation { epoch: self.epoch, number: edit.cluster.state.revision }) {
-            edit.plan(Change::StoreIsOutdated).await?;
-        }
+        edit.compare(&mut node, &report, self.epoch).await?;
         if edit.is_controller(&node) {
             edit.plan(Change::Reported(node.id.clone(), report.standing.clone())).await?;
         }
@@ -49,7 +47,7 @@ impl Coordinator {
             node.facts = report.facts.clone();
             edit.wake_node(&node);
         }
-        edit.request_labels(&mut node).await?;
+        edit.request_labels(&mut node, &report).await?;
         (node.report, node.offline) = (Some(report), false);
         edit.session.save_node(&node).await?;
         edit.commit().await
@@ -72,25 +70,15 @@ impl Edit<'_> {
         self.event(kind, Some(&node.name), message);
     }
 
-    async fn request_labels(&mut self, node: &mut Node) -> Result<()> {
-        if node.joined
-            && !node.labels_requested
-            && let Ok((_, labels)) = self.cluster.blueprint().settings(node.view())
-        {
-            node.labels_requested = true;
-            if !labels.is_empty() {
-                self.add_task(&node.id, &node.name, Work::Label { node: node.name.clone(), labels }).await?;
-            }
-        }
-        Ok(())
-    }
-
     async fn settle_tasks(&mut self, report: &Report) -> Result<()> {
         for (id, outcome) in &report.tasks {
             let Some(mut stored) = self.session.task(self.cluster.id(), id).await? else { continue };
             if let TaskOutcome::Failed(cause) = outcome {
                 stored.last_failure = Some(cause.clone());
                 self.session.save_task(self.cluster.id(), &stored).await?;
+                if let Work::Backup(task) = &stored.task.work {
+                    self.note_backup_failure(task, cause).await?;
+                }
                 continue;
             }
             self.session.delete_task(id).await?;
@@ -112,6 +100,7 @@ fn clean(mut report: Report) -> Report {
         report.reason.map(|reason| Reason { cause: line(&reason.cause), fix: reason.fix.as_ref().map(line) });
     report.log = report.log[report.log.len().saturating_sub(MOST_LOG_LINES)..].iter().map(line).collect();
     report.addons = report.addons.map(super::addons::clean);
+    report.drift = super::labels::clean_drift(report.drift);
     report.steps.truncate(MOST_STEPS);
     report.steps.iter_mut().for_each(|timing| timing.name = step(&timing.name));
     for outcome in report.tasks.values_mut() {

@@ -6,7 +6,7 @@ use muster_common::distro::{Distro, Role, Version};
 use muster_common::endpoint::Endpoint;
 use muster_common::ids::{ClusterName, NodeId, NodeName, PoolName};
 use muster_common::timestamp::Timestamp;
-use muster_common::wire::{Facts, NodeState, Reason, Step, StepTiming, UnfinishedAddon, Work};
+use muster_common::wire::{Drift, Facts, NodeState, Reason, Step, StepTiming, UnfinishedAddon, Work};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -44,6 +44,10 @@ pub struct NodeStatus {
     pub external_ip: Option<IpAddr>,
     pub enrolled_at: Timestamp,
     pub certificate_expires_at: Option<Timestamp>,
+    /// When the first of the distro's own certificates on the node lapses.
+    pub distro_certificates_expire_at: Option<Timestamp>,
+    #[serde(default)]
+    pub drift: Drift,
     pub facts: Facts,
     pub steps: Vec<StepTiming>,
     pub log: Vec<String>,
@@ -58,6 +62,9 @@ pub struct ClusterStatus {
     pub endpoint: Option<Endpoint>,
     pub created_at: Timestamp,
     pub founded: bool,
+    /// Rises with every change of the spec.
+    #[serde(default)]
+    pub spec_revision: u64,
     /// Every seat is taken, every node is ready with the spec as last applied, and its add-ons are in place.
     pub ready: bool,
     /// Empty when the cluster is ready.
@@ -119,6 +126,9 @@ impl NodeStatus {
                 Admission::Admitted { certificate_expires } => Some(certificate_expires),
                 _ => None,
             },
+            distro_certificates_expire_at: report
+                .and_then(|report| Some(report.standing.certificates?.expire)),
+            drift: report.map(|report| report.drift.clone()).unwrap_or_default(),
             steps: report.map(|report| report.steps.clone()).unwrap_or_default(),
             log: report.map(|report| report.log.clone()).unwrap_or_default(),
             name: node.name,
@@ -150,9 +160,10 @@ impl ClusterStatus {
             PoolStatus { name: name.clone(), role: pool.role, count: pool.seats(), enrolled, ready, expected }
         });
         let pools: Vec<_> = pools.collect();
-        let reasons: Vec<_> = pools
-            .iter()
-            .flat_map(PoolStatus::shortfalls)
+        let reasons: Vec<_> = cluster
+            .hold()
+            .into_iter()
+            .chain(pools.iter().flat_map(PoolStatus::shortfalls))
             .chain(tasks.first().map(describe_task))
             .chain(about_addons)
             .collect();
@@ -163,6 +174,7 @@ impl ClusterStatus {
             endpoint: spec.endpoint.clone(),
             created_at: cluster.state.created_at,
             founded: cluster.state.control.is_founded(),
+            spec_revision: cluster.state.definition_revision,
             ready: reasons.is_empty(),
             reason: reasons.join("; "),
             ready_nodes: pools.iter().map(|pool| pool.ready).sum(),
@@ -188,7 +200,8 @@ impl PoolStatus {
 fn describe_task(stored: &StoredTask) -> String {
     let work = match stored.task.work {
         Work::Label { .. } => "set the labels of",
-        Work::Forget { .. } | Work::Unknown => "clear away",
+        Work::Backup(_) => "take a backup of",
+        _ => "clear away",
     };
     let failure = stored.last_failure.as_ref().map(|cause| format!(" ({cause})")).unwrap_or_default();
     format!("a controller has yet to {work} {}{failure}", stored.node_name)

@@ -68,6 +68,11 @@ impl DataDir {
         MasterKey::parse(&key).with_context(|| format!("{} is damaged", path.display()))
     }
 
+    /// As its file holds it, once [`Self::master_key`] has made sure of that.
+    pub fn master_key_text(&self) -> Result<Secret> {
+        files::read_if_present(&self.0.join("master.key"))?.map(Secret::new).context("master.key is missing")
+    }
+
     /// Deleting the file gives a new token at the next start.
     pub fn admin_token(&self) -> Result<Secret> {
         const SHORTEST: usize = 20;

@@ -1,5 +1,7 @@
 //! Starting a coordinator, with no set-up.
 
+pub mod archive;
+
 mod addresses;
 mod agents;
 mod data_dir;
@@ -18,6 +20,7 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::net::TcpListener;
 
 use crate::artifacts::{Shelf, Upstream};
+use crate::backups::{self, Vault};
 use crate::error::Error;
 use crate::files;
 use crate::fleet::{Coordinator, Equipment};
@@ -47,6 +50,8 @@ pub struct Options {
     /// A folder with agents for more architectures, named like muster-agent-arm64
     #[arg(long, env = "MUSTER_AGENT_DIR", value_name = "DIR")]
     pub agent_dir: Option<PathBuf>,
+    #[command(flatten)]
+    pub backups: backups::Options,
 }
 
 /// A coordinator that holds its port and its folder, and answers once it is run.
@@ -100,6 +105,7 @@ impl Server {
             upstream: Upstream { mirror: options.mirror },
             agents: agents::stock(&agent_shelf, options.agent_dir.as_deref()).await?,
             agent_shelf,
+            vault: Vault::open(options.backups, &data_dir, &data_dir.master_key_text()?).await?,
         };
         let coordinator = Coordinator::start(equipment).await.map_err(Error::into_anyhow)?;
 

@@ -33,6 +33,9 @@ pub struct ClusterState {
     pub control: ControlPlane,
     /// Pools of controllers that have been full: their shared token no longer admits by itself.
     pub filled_pools: BTreeSet<PoolName>,
+    /// Present from the coordinator's own restore until it is sure of this cluster.
+    #[serde(default)]
+    pub recovery: Option<super::recovery::Recovery>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -77,6 +80,7 @@ impl Session<'_> {
             definition_revision: 1,
             control: ControlPlane::default(),
             filled_pools: BTreeSet::new(),
+            recovery: None,
         };
         let insert = query("INSERT INTO clusters VALUES ($1, $2, 1, $3, $4) ON CONFLICT DO NOTHING")
             .bind(state.id.as_str())

@@ -3,6 +3,9 @@
 //! Every read and write goes through a [`Session`]. A write is durable when `commit` returns. Changes
 //! to one cluster take turns at its row in the database, so no invariant rests on this process.
 
+pub mod backups;
+pub mod recovery;
+
 mod artifacts;
 mod clusters;
 mod events;

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use muster_common::digest::Sha256;
-use muster_common::ids::{ClusterId, NodeId, NodeName, PoolName, TokenId};
+use muster_common::ids::{ClusterId, NodeId, NodeName, PoolName, Term, TokenId};
 use muster_common::spec::{NodeView, Vars};
 use muster_common::timestamp::Timestamp;
 use muster_common::wire::{Facts, Reason, Report};
@@ -36,6 +36,11 @@ pub struct Node {
     /// Whether a task has been made for its reserved labels.
     pub labels_requested: bool,
     pub report: Option<Report>,
+    #[serde(default)]
+    pub term: Term,
+    /// What its Node was last to be labeled and tainted with.
+    #[serde(default)]
+    pub labeled: Option<Sha256>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -28,7 +28,7 @@ async fn a_cluster_is_ready_once_every_seat_is_ready_and_labeled() {
         "a controller has yet to set the labels of w1",
     );
     assert!(
-        matches!(&controller.finish_tasks().await[..], [Work::Label { node, .. }] if node.as_str() == "w1")
+        matches!(&controller.finish_tasks().await[..], [Work::Label(task)] if task.node.as_str() == "w1")
     );
     assert_eq!(coordinator.run("wait demo").await.unwrap(), "cluster demo is ready: 2 of 2 nodes\n");
     assert_says(&coordinator.run("kubeconfig demo").await.unwrap(), "server: https://192.0.2.1:6443");

@@ -4,10 +4,14 @@
 
 mod access;
 mod artifacts;
+mod backups;
 mod bootstrap;
+mod changes;
 mod downloads;
 mod enrollment;
+mod expiry;
 mod ports;
+mod recovery;
 mod specs;
 mod startup;
 mod store;

@@ -4,13 +4,11 @@ import json
 import os
 from collections.abc import Callable
 
-from standin import etcd
+from standin import etcd, release
 from standin.flags import Flags, Kind, declare, parse
 from standin.k0s import config, controller, worker
 from standin.k0s.layout import Layout
 from standin.runtime import Fatal, not_modeled, run_main
-
-VERSION = "v1.34.3+k0s.0"
 
 COMMON = declare(string="data-dir status-socket debugListenOn", bool="debug verbose")
 WORKER = COMMON | declare(
@@ -32,7 +30,7 @@ NOT_MODELED = ("cri-socket", "init-only")
 
 
 def version(flags: Flags) -> None:
-    print(json.dumps({"k0s": VERSION}) if flags.is_on("json") else VERSION)
+    print(json.dumps({"k0s": release.version()}) if flags.is_on("json") else release.version())
 
 
 def validate_config(flags: Flags) -> None:

@@ -4,16 +4,16 @@ import os
 import sys
 from pathlib import Path
 
+from standin import release
 from standin.k3s import agent, config, known_flags, server
 from standin.runtime import not_modeled, run_main
-
-VERSION = "v1.34.3+k3s1"
 
 
 def dispatch(argv: list[str]) -> None:
     match argv:
         case ["--version" | "-v"]:
-            print(f"{Path(sys.argv[0]).name} version {VERSION} (00000000)\ngo version go1.24.11")
+            print(f"{Path(sys.argv[0]).name} version {release.version()} (00000000)")
+            print("go version go1.24.11")
         case ["server", *args]:
             server.run(config.load(args, known_flags.SERVER))
         case ["agent", *args]:

@@ -49,6 +49,8 @@ impl Agent {
             standing,
             tasks,
             addons: None,
+            spec_revision: 0,
+            drift: Drift::default(),
         };
         Self {
             key: KeyPair::generate().unwrap(),
@@ -102,6 +104,7 @@ impl Agent {
             send(self.request(Method::GET, route::ASSIGNMENT).query(&[("have", self.have)])).await?;
         let delivery: Delivery = response.json().await.expect("the long poll was woken");
         (self.have, self.report.generation) = (Some(delivery.tag), delivery.generation);
+        self.report.spec_revision = delivery.assignment.upkeep.spec_revision;
         Ok(delivery.assignment)
     }
 

@@ -1,0 +1,1 @@
+//! Snapshots, to the coordinator and from it.

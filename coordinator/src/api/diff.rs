@@ -1,0 +1,9 @@
+//! A spec held against the cluster.
+
+use utoipa_axum::router::OpenApiRouter;
+
+use super::Shared;
+
+pub(super) fn operator_routes() -> OpenApiRouter<Shared> {
+    OpenApiRouter::new()
+}

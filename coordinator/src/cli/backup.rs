@@ -1,0 +1,12 @@
+//! `backup`.
+
+use anyhow::{Result, bail};
+
+#[derive(clap::Args)]
+pub struct Backup {}
+
+impl Backup {
+    pub async fn run(self) -> Result<()> {
+        bail!("this command does not work yet")
+    }
+}

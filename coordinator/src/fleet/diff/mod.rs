@@ -1,0 +1,1 @@
+//! What applying a spec would change, node by node.

@@ -1,0 +1,1 @@
+//! What lapses, and what is done about it.
