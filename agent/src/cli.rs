@@ -7,13 +7,14 @@ use anyhow::{Context, Result, ensure};
 use clap::{Parser, ValueEnum};
 use muster_common::digest::Sha256;
 use muster_common::endpoint::CoordinatorUrl;
+use muster_common::span::Span;
 use muster_common::spec::{absolute_path, is_var_name};
 use muster_common::token::EnrollmentToken;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::progress::Status;
 use crate::system::Root;
-use crate::{agent, image, install, local, preflight};
+use crate::{image, install, local, preflight, update};
 
 /// Turns this machine into a k3s or k0s node, as a muster coordinator assigns.
 #[derive(Parser)]
@@ -38,7 +39,14 @@ enum Cli {
         bin_dir: Option<String>,
     },
     /// Run in the foreground, as the service does.
-    Run,
+    Run {
+        /// How long a new agent has to get through to the coordinator, before this one takes over again.
+        #[arg(long, value_name = "DURATION", env = "MUSTER_PROBATION_LIMIT", default_value = "2m")]
+        probation_limit: Span,
+        /// How the installed agent starts a new one.
+        #[arg(long, hide = true)]
+        on_probation: bool,
+    },
     /// Apply a `host:` section to this machine, with no coordinator, and print what changed.
     Apply {
         /// The section, in YAML or JSON; - for stdin.
@@ -94,7 +102,12 @@ pub fn main() -> Result<()> {
                 Ok(())
             })
         }
-        Cli::Run => as_root(async { until_signalled(agent::run(root)).await.map(drop) }),
+        Cli::Run { on_probation: true, .. } => {
+            as_root(async { until_signalled(update::run_on_probation(&root)).await.map(drop) })
+        }
+        Cli::Run { probation_limit, .. } => {
+            as_root(async { until_signalled(update::run(&root, probation_limit)).await.map(drop) })
+        }
         Cli::Apply { file, dry_run, vars, output } => {
             let (vars, json) = (vars.into_iter().collect(), matches!(output, Format::Json));
             let request = local::Request { file, vars, dry_run, json };

@@ -14,6 +14,10 @@ use crate::backoff::{Backoff, EAGER, PATIENT};
 use crate::net::{Partial, Request};
 use crate::system::{Root, fs, programs};
 
+/// Where user-data gets the agent, too.
+const AGENTS: &str = "/download/agent";
+const MOST_FRUITLESS_TRIES: u32 = 4;
+
 #[derive(Debug, Clone, Default, PartialEq)]
 pub enum Download {
     #[default]
@@ -58,16 +62,32 @@ async fn fetch_binary(
     let target = downloaded_file(&agent.root, &artifact)?;
     let outdated = |path: &&PathBuf| path.file_stem() != target.file_stem();
     fs::list(fs::parent(&target))?.iter().filter(outdated).try_for_each(|path| fs::remove(path))?;
-    fetch(link, artifact.sha256, &target, kept, &|| announce(&agent.downloaded, Download::UnderWay)).await
+    let on_answer = || announce(&agent.downloaded, Download::UnderWay);
+    fetch(link, route::ARTIFACTS, artifact.sha256, &target, kept, &on_answer).await
 }
 
 impl Link {
     /// Resumes for as long as each try gets further.
     pub async fn fetch(&self, sha256: Sha256, target: &Path) -> Result<(), Reason> {
         let (mut kept, mut had) = (None::<Partial>, 0);
-        while let Err(trouble) = fetch(self, sha256, target, &mut kept, &|| {}).await {
+        while let Err(trouble) = fetch(self, route::ARTIFACTS, sha256, target, &mut kept, &|| {}).await {
             let further = kept.as_ref().map(|partial| partial.length).filter(|length| *length > had);
             had = further.ok_or_else(|| trouble.reason())?;
+        }
+        Ok(())
+    }
+
+    /// Waits for a coordinator that is away, and gives up after a few other tries that get no further.
+    pub async fn fetch_agent(&self, sha256: Sha256, target: &Path) -> Result<(), Reason> {
+        let (mut kept, mut had, mut fruitless, mut backoff) = (None::<Partial>, 0, 0, Backoff::default());
+        while let Err(trouble) = fetch(self, AGENTS, sha256, target, &mut kept, &|| {}).await {
+            match kept.as_ref().map(|partial| partial.length) {
+                Some(length) if length > had => had = length,
+                _ if matches!(trouble, Trouble::Unreachable(_) | Trouble::Dates) => {}
+                _ if fruitless == MOST_FRUITLESS_TRIES => return Err(trouble.reason()),
+                _ => fruitless += 1,
+            }
+            self.pause(trouble.pause(&mut backoff, PATIENT)).await;
         }
         Ok(())
     }
@@ -76,6 +96,7 @@ impl Link {
 /// Leaves in `kept` whatever the next try can build on.
 async fn fetch(
     link: &Link,
+    shelf: &str,
     sha256: Sha256,
     target: &Path,
     kept: &mut Option<Partial>,
@@ -88,7 +109,7 @@ async fn fetch(
         Some(partial) => partial,
         None => Partial::open(target).await?,
     };
-    let request = partial.for_the_rest(Request::get(format!("{}/{sha256}", route::ARTIFACTS)));
+    let request = partial.for_the_rest(Request::get(format!("{shelf}/{sha256}")));
     let mut session = Session::new(link);
     let transfer = async {
         let response = session.begin(&request).await?;

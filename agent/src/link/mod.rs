@@ -36,6 +36,12 @@ pub struct Link {
     preferred: Cell<usize>,
     /// Signals that the coordinator answers again, which ends other loops' pauses.
     restored: tokio::sync::Notify,
+    /// The board says which agent this is, or never will.
+    pub introduced: watch::Sender<bool>,
+    /// The coordinator has taken a report from this run of the agent.
+    pub reported: watch::Sender<bool>,
+    /// Held during work that an update of the agent must not interrupt.
+    pub at_work: tokio::sync::Mutex<()>,
 }
 
 impl Link {
@@ -72,6 +78,9 @@ impl Link {
             identity: watch::Sender::new(identity),
             preferred: Cell::new(0),
             restored: Default::default(),
+            introduced: Default::default(),
+            reported: Default::default(),
+            at_work: Default::default(),
         })
     }
 

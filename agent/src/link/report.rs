@@ -9,7 +9,7 @@ use super::Link;
 use super::receive::usual_cap;
 use super::session::Session;
 use super::trouble::Trouble;
-use crate::agent::Agent;
+use crate::agent::{Agent, announce};
 use crate::backoff::{Backoff, PATIENT};
 use crate::net::Request;
 use crate::system::facts;
@@ -19,6 +19,10 @@ const FIRST_LOOK: Duration = Duration::from_secs(2);
 
 /// Ends once the node has been removed.
 pub async fn report(agent: &Agent, link: &Link) {
+    // A known node that named no agent would look like one that cannot update itself.
+    if link.identity.borrow().is_some() {
+        let _ = link.introduced.subscribe().wait_for(|introduced| *introduced).await;
+    }
     link.enrolled().await;
     let mut reports = agent.board.report.subscribe();
     if agent.record().life.is_some_and(|life| life.was_ready) {
@@ -40,6 +44,7 @@ pub async fn report(agent: &Agent, link: &Link) {
         match stored {
             Ok(_) => {
                 backoff.reset();
+                announce(&link.reported, true);
                 let _ = timeout(HEARTBEAT, reports.changed()).await;
             }
             // The receiving loop meets all other trouble too, and acts on it.

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use crate::system::{Root, fs};
 
 const FOLDER: &str = "/var/lib/muster";
-/// Raised when an older agent would misread a document.
+/// Raised when an older agent would misread a document. An agent on probation must write the old one's.
 const FORMAT: u32 = 1;
 
 pub const CONFIG: &str = "config.json";
@@ -28,6 +28,7 @@ pub const IDENTITY: &str = "identity.json";
 pub const ASSIGNMENT: &str = "assignment.json";
 pub const RECORD: &str = "record.json";
 pub const TIMINGS: &str = "timings.json";
+pub const UPDATE: &str = "update.json";
 pub const FORMATTING: &str = "formatting.json";
 
 /// Which coordinator this machine belongs to.
@@ -109,7 +110,8 @@ impl Store {
     /// Leaves what stays true of the machine when it enrolls as a new node.
     pub fn forget_node(&self) -> Result<()> {
         let record: Record = self.load(RECORD)?.unwrap_or_default();
-        [IDENTITY, KEY, HARDWARE, ASSIGNMENT, TIMINGS].into_iter().try_for_each(|name| self.remove(name))?;
+        let documents = [IDENTITY, KEY, HARDWARE, ASSIGNMENT, TIMINGS, UPDATE];
+        documents.into_iter().try_for_each(|name| self.remove(name))?;
         self.save(RECORD, &record.for_new_node())
     }
 

@@ -74,6 +74,10 @@ impl Command {
         Self { limit: Duration::MAX, ..self }
     }
 
+    pub fn within(self, limit: Duration) -> Self {
+        Self { limit, ..self }
+    }
+
     pub fn logging_to(self, log: File) -> Self {
         Self { log: Some(log), ..self }
     }

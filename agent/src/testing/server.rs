@@ -144,7 +144,7 @@ impl Server {
         let body = String::from_utf8(body.collect().await.unwrap().to_bytes().into()).unwrap();
         let (path, line) = (head.uri.path(), format!("{} {}", head.method, head.uri.path()));
         let range = head.headers.get("range").map_or("", |range| range.to_str().unwrap());
-        let coordinator = path.starts_with("/agent/");
+        let coordinator = path.starts_with("/agent/") || path.starts_with("/download/");
         let noted = format!("{line} {}", if coordinator { range } else { &body });
         self.world.send_modify(|world| world.requests.push(noted.trim().to_owned()));
         if !coordinator {
