@@ -48,6 +48,13 @@ impl Version {
         if self.0.contains("+k3s") { Distro::K3s } else { Distro::K0s }
     }
 
+    /// Orders releases: major, minor, patch, whether it is final, and the distro's own count.
+    pub fn numbers(&self) -> [u32; 5] {
+        let mut numbers = self.0.split(|c: char| !c.is_ascii_digit()).filter_map(|part| part.parse().ok());
+        let [major, minor, patch] = [(); 3].map(|()| numbers.next().unwrap_or(0));
+        [major, minor, patch, u32::from(!self.0.contains('-')), numbers.next_back().unwrap_or(0)]
+    }
+
     /// Kubernetes' minor version: 34 for 1.34.3.
     pub fn minor(&self) -> u32 {
         self.0.split('.').nth(1).and_then(|minor| minor.parse().ok()).unwrap_or(0)

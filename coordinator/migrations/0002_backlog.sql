@@ -7,3 +7,6 @@ CREATE TABLE backlog (
     document TEXT NOT NULL
 );
 CREATE INDEX backlog_in_order ON backlog (cluster_id, place, name);
+
+-- The spec from before the latest rollout, or nothing.
+ALTER TABLE clusters ADD COLUMN sealed_earlier TEXT NOT NULL DEFAULT '';

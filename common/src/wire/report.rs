@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{AddonReport, Certificates, Drift, Edition, Facts, Generation, Reason, Running, TurnEnd};
 use crate::digest::Sha256;
-use crate::ids::{GrantId, TaskId, Term};
+use crate::ids::{GrantId, TaskId, Term, TurnId};
 use crate::text_type::word_enum;
 use crate::timestamp::Timestamp;
 
@@ -62,6 +62,8 @@ pub struct Standing {
     pub running: Option<Running>,
     /// The edition that a turn would start at once: its binary is here, and the host is set up.
     pub staged: Option<Edition>,
+    /// The turn whose restart is under way.
+    pub restarting: Option<TurnId>,
     /// The latest restart by a turn that has ended.
     pub restarted: Option<TurnEnd>,
     /// The digest of the agent that is running. Absent from one that cannot update itself.

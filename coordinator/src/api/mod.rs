@@ -10,6 +10,7 @@ mod callers;
 mod files;
 mod operators;
 mod public;
+mod rollouts;
 
 use std::net::IpAddr;
 use std::sync::Arc;

@@ -51,10 +51,12 @@ fn declared() -> OpenApiRouter<Shared> {
         .routes(routes!(list_nodes))
         .routes(routes!(get_node, remove_node))
         .routes(routes!(approve_node))
+        .routes(routes!(retry_node))
         .routes(routes!(list_events))
         .routes(routes!(add_artifact))
         .routes(routes!(files::has_file, files::add_file))
         .merge(super::kubeconfig::operator_routes())
+        .merge(super::rollouts::operator_routes())
         .merge(super::diff::operator_routes())
         .merge(super::backups::operator_routes())
         .merge(super::recovery::operator_routes())
@@ -184,19 +186,39 @@ async fn get_node(
     coordinator.node_status(coordinator.node_named(&node, within.cluster.as_deref()).await?).await.map(Json)
 }
 
-/// Remove a node that never joined, and free its seat
-#[utoipa::path(delete, path = "/api/v1/nodes/{node}", params(Within), responses(
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Insistence {
+    /// Delete the pods that disruption budgets protect, and go on when the drain's time is up.
+    force: Option<bool>,
+}
+
+/// Remove a node and free its seat; one that is alive in the cluster is `removing` until it is drained
+#[utoipa::path(delete, path = "/api/v1/nodes/{node}", params(Within, Insistence), responses(
     (status = NO_CONTENT),
-    (status = CONFLICT, body = Refusal, description = "The node has joined"),
+    (status = CONFLICT, body = Refusal, description = "The cluster cannot do without it"),
 ))]
 async fn remove_node(
     State(coordinator): State<Shared>,
     Extension(by): Extension<Operator>,
     Path(node): Path<String>,
     Query(within): Query<Within>,
+    Query(insistence): Query<Insistence>,
 ) -> Result<StatusCode> {
     let node = coordinator.node_named(&node, within.cluster.as_deref()).await?;
-    coordinator.remove(&node, &by.0).await.map(|()| StatusCode::NO_CONTENT)
+    coordinator.remove(&node, insistence.force == Some(true), &by.0).await.map(|()| StatusCode::NO_CONTENT)
+}
+
+/// Let a controller that did not finish joining try again
+#[utoipa::path(post, path = "/api/v1/nodes/{node}/retry", params(Within), responses((status = NO_CONTENT)))]
+async fn retry_node(
+    State(coordinator): State<Shared>,
+    Extension(by): Extension<Operator>,
+    Path(node): Path<String>,
+    Query(within): Query<Within>,
+) -> Result<StatusCode> {
+    let node = coordinator.node_named(&node, within.cluster.as_deref()).await?;
+    coordinator.retry(&node, &by.0).await.map(|()| StatusCode::NO_CONTENT)
 }
 
 /// Approve a newcomer

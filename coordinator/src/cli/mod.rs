@@ -15,6 +15,7 @@ mod output;
 mod ports;
 mod recovery;
 mod restore;
+mod rollout;
 mod serve;
 mod spec_file;
 mod tokens;
@@ -58,7 +59,10 @@ enum Command {
     /// Make or revoke enrollment tokens
     #[command(subcommand)]
     Token(tokens::TokenCommand),
-    /// Approve, remove or replace a node
+    /// Follow, pause, resume or undo the restarts that a change has caused
+    #[command(subcommand)]
+    Rollout(rollout::RolloutCommand),
+    /// Approve, retry, remove or replace a node
     #[command(subcommand)]
     Node(nodes::NodeCommand),
     /// Take, list or delete a cluster's backups
@@ -98,6 +102,7 @@ impl Cli {
             Command::Backup(command) => command.run().await,
             Command::Restore(command) => command.run().await,
             Command::Coordinator(command) => command.run().await,
+            Command::Rollout(command) => command.run().await,
             Command::Login(command) => command.run().await,
         }
     }

@@ -1,11 +1,18 @@
-//! `node approve`, `node remove` and `node replace`.
+//! `node approve`, `retry`, `remove` and `replace`.
 
-use anyhow::Result;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use muster_common::wire::{NodeState, Refusal, RefusalCode};
 use reqwest::Method;
 
 use super::client::Client;
 use super::output;
-use crate::fleet::NodeStatus;
+use super::wait::Timeout;
+use crate::fleet::{ClusterStatus, NodeStatus};
+use crate::store::{Event, EventKind};
+
+const POLL: Duration = Duration::from_millis(250);
 
 #[derive(clap::Args)]
 pub struct NodeArgument {
@@ -19,6 +26,12 @@ impl NodeArgument {
             self.node.split_once('/').map_or((None, &*self.node), |(cluster, name)| (Some(cluster), name));
         client.get(&["nodes", name], cluster).await
     }
+
+    async fn tell(&self, client: &Client, what: &str) -> Result<NodeStatus> {
+        let node = self.find(client).await?;
+        client.tell(Method::POST, &["nodes", node.name.as_str(), what], Some(node.cluster.as_str())).await?;
+        Ok(node)
+    }
 }
 
 #[derive(clap::Args)]
@@ -28,15 +41,22 @@ pub struct Removal {
     /// Do not ask first
     #[arg(short, long)]
     yes: bool,
+    /// Delete the pods that disruption budgets protect, and go on when the drain's time is up
+    #[arg(long)]
+    force: bool,
+    #[command(flatten)]
+    timeout: Timeout,
 }
 
 #[derive(clap::Subcommand)]
 pub enum NodeCommand {
     /// Let in a newcomer that waits for approval
     Approve(NodeArgument),
-    /// Remove a node that never joined, or a controller on an external datastore, and free its seat
+    /// Let a controller that did not finish joining try again
+    Retry(NodeArgument),
+    /// Drain a node, alive or dead, take it out of the cluster, revoke its key and free its seat
     Remove(Removal),
-    /// Remove such a node, and say how to boot its successor
+    /// Remove a node, and say how to boot its successor
     Replace(Removal),
 }
 
@@ -45,15 +65,10 @@ impl NodeCommand {
         let client = Client::connect()?;
         match self {
             Self::Approve(node) => {
-                let node = node.find(&client).await?;
-                client
-                    .tell(
-                        Method::POST,
-                        &["nodes", node.name.as_str(), "approval"],
-                        Some(node.cluster.as_str()),
-                    )
-                    .await?;
-                output::line(format!("node {} approved", node.name))
+                output::line(format!("node {} approved", node.tell(&client, "approval").await?.name))
+            }
+            Self::Retry(node) => {
+                output::line(format!("node {} may try again", node.tell(&client, "retry").await?.name))
             }
             Self::Remove(removal) => removal.run(&client).await.map(drop),
             Self::Replace(removal) => {
@@ -70,13 +85,66 @@ impl NodeCommand {
 impl Removal {
     async fn run(self, client: &Client) -> Result<NodeStatus> {
         let node = self.node.find(client).await?;
-        let founder = if node.role.is_controller() {
+        let founder = if node.role.is_controller() && !node.joined {
             " Make sure that it is off: another may found the cluster in its place."
         } else {
             ""
         };
         output::confirm(&format!("Remove {} from {} for good?{founder}", node.name, node.cluster), self.yes)?;
-        client.tell(Method::DELETE, &["nodes", node.name.as_str()], Some(node.cluster.as_str())).await?;
+        let request = client.request(Method::DELETE, &["nodes", node.name.as_str()])?;
+        let query = [("cluster", node.cluster.to_string()), ("force", self.force.to_string())];
+        client.send(request.query(&query)).await?;
+        if node.joined {
+            let mut said = String::new();
+            if tokio::time::timeout(self.timeout.timeout, follow(client, &node, &mut said))
+                .await
+                .ok()
+                .transpose()?
+                .is_none()
+            {
+                bail!("{} is not gone yet, and its removal goes on: {said}", node.name);
+            }
+        }
         output::line(format!("node {} removed", node.name)).map(|()| node)
+    }
+}
+
+/// Ends when the node's Node and etcd member are gone, or no controller is there to delete them.
+async fn follow(client: &Client, node: &NodeStatus, said: &mut String) -> Result<()> {
+    let (name, cluster) = (node.name.as_str(), node.cluster.as_str());
+    let is_gone = |error: &anyhow::Error| {
+        error.downcast_ref().is_some_and(|refusal: &Refusal| refusal.code == RefusalCode::NotFound)
+    };
+    loop {
+        let news = match client.get::<NodeStatus>(&["nodes", name], Some(cluster)).await {
+            Ok(now) if now.id == node.id && now.state == NodeState::Removing => now.reason,
+            Ok(now) if now.id == node.id => {
+                let events: Vec<Event> = client.get(&["events"], Some(cluster)).await?;
+                let last = events.iter().rfind(|event| {
+                    event.node.as_ref() == Some(&node.name)
+                        && matches!(
+                            event.kind,
+                            EventKind::RemovalBegun | EventKind::RemovalFailed | EventKind::NodeRemoved
+                        )
+                });
+                match last {
+                    Some(event) if event.kind == EventKind::NodeRemoved => continue,
+                    Some(event) if event.kind == EventKind::RemovalFailed => {
+                        bail!("{name} stays: {}", event.message)
+                    }
+                    _ => bail!("{name} stays; `muster get events` says why"),
+                }
+            }
+            Err(error) if !is_gone(&error) => return Err(error),
+            _ => match client.get::<ClusterStatus>(&["clusters", cluster], None).await? {
+                status if status.clearing.contains(&node.name) => "it is being cleared away".to_owned(),
+                _ => return Ok(()),
+            },
+        };
+        if news != *said {
+            eprintln!("{name}: {news}");
+            *said = news;
+        }
+        tokio::time::sleep(POLL).await;
     }
 }

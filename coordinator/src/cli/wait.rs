@@ -21,7 +21,7 @@ const MOST_SHOWN: usize = 20;
 pub struct Timeout {
     /// How long to wait, such as 90s or 1h
     #[arg(long, default_value = "10m", value_parser = humantime::parse_duration, value_name = "DURATION")]
-    timeout: Duration,
+    pub timeout: Duration,
 }
 
 #[derive(clap::Args)]
@@ -64,6 +64,8 @@ pub async fn until_ready(client: &Client, cluster: &str, Timeout { timeout }: Ti
                         "cluster {cluster} is ready: {0} of {0} nodes",
                         seen.cluster.ready_nodes
                     ));
+                } else if seen.cluster.rollout.failed {
+                    bail!("the rollout of {cluster} is paused: {}", explain_pause(&seen));
                 } else if out_of_time {
                     bail!("cluster {cluster} is not ready after {}: {}", short(timeout), explain(&seen));
                 }
@@ -82,8 +84,14 @@ fn is_passing(error: &anyhow::Error) -> bool {
         || error.downcast_ref::<Refusal>().is_some_and(|refusal| refusal.code == RefusalCode::Internal)
 }
 
+fn explain_pause(seen: &Sighting) -> String {
+    let rollout = &seen.cluster.rollout;
+    rollout.fix.iter().fold(rollout.reason.clone(), |text, fix| format!("{text}\n  fix: {fix}"))
+}
+
 fn explain(seen: &Sighting) -> String {
     let mut text = seen.cluster.reason.clone();
+    text.extend(seen.cluster.rollout.fix.iter().map(|fix| format!("\n  fix: {fix}")));
     text.extend(
         seen.cluster.unfinished_addons.iter().skip(1).map(|addon| format!("\n{}", describe_addon(addon))),
     );

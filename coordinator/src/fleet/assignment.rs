@@ -5,7 +5,10 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use muster_common::digest::Sha256;
-use muster_common::wire::{Assignment, Delivery, Generation, LONG_POLL, Pending, Upkeep};
+use muster_common::ids::TurnId;
+use muster_common::wire::{
+    AgentUpdate, Artifact, Assignment, Delivery, Generation, LONG_POLL, Order, Pending, Task, Upkeep, Work,
+};
 
 use super::recognition::cluster_is_gone;
 use super::wakeups::Audience;
@@ -21,25 +24,22 @@ impl Coordinator {
         node: &Node,
         have: Option<Sha256>,
     ) -> Result<Option<Delivery>> {
-        let controller = self
-            .cluster_of(node)
-            .await?
-            .spec()
-            .pools
-            .get(&node.pool)
-            .is_some_and(|pool| pool.role.is_controller());
+        let controller = self.cluster_of(node).await?.is_controller(node);
         let audience = if controller { Audience::Controllers } else { Audience::Workers };
         let claim = NodeClaim { key: node.key, cluster: node.cluster.clone() };
         let end = tokio::time::Instant::now() + LONG_POLL;
         loop {
             // Subscribed before reading, so that no change falls between the two.
-            let mut wakeup = self.wakeups.subscribe(&node.cluster, audience);
+            let mut for_all = self.wakeups.subscribe(&node.cluster, audience.clone());
+            let mut for_it = self.wakeups.subscribe(&node.cluster, Audience::Node(node.id.clone()));
             let delivery = self.delivery(&self.recognize_current(&claim).await?).await?;
             if delivery.as_ref().is_some_and(|delivery| Some(delivery.tag) != have) {
                 return Ok(delivery);
             }
-            if tokio::time::timeout_at(end, wakeup.changed()).await.is_err() {
-                return Ok(None);
+            tokio::select! {
+                _ = for_all.changed() => {}
+                _ = for_it.changed() => {}
+                () = tokio::time::sleep_until(end) => return Ok(None),
             }
         }
     }
@@ -48,6 +48,7 @@ impl Coordinator {
         self.store().read().await?.cluster(&node.cluster).await?.ok_or_else(cluster_is_gone)
     }
 
+    /// The node must have been read before the cluster is: an old order in a new term would be obeyed.
     async fn delivery(self: &Arc<Self>, node: &Node) -> Result<Option<Delivery>> {
         let cluster = self.cluster_of(node).await?;
         if self.withholds(&cluster, node) {
@@ -59,17 +60,14 @@ impl Coordinator {
         if role.is_controller() && !control.knows(&node.id) {
             return Err(self.dismiss(node).await?);
         }
-        let mut tasks = Vec::new();
-        if control.task_runner() == Some(&node.id) {
-            tasks = self.store().read().await?.tasks(cluster.id()).await?;
-        }
+        let version = cluster.version_for(node);
         let assignment = Assignment {
             cluster: cluster.id().clone(),
             name: node.name.clone(),
             role,
             distro: blueprint.spec.distro,
-            version: blueprint.version.clone(),
-            binary: self.binary(&blueprint.version, node.facts.arch).await?,
+            version: version.clone(),
+            binary: self.binary(version, node.facts.arch).await?,
             setup: match blueprint
                 .resolve(node.view())
                 .and_then(|resolved| addons::assign(resolved.setup, &cluster, node))
@@ -81,8 +79,8 @@ impl Coordinator {
             },
             credentials: cluster.definition.secrets.for_role(role)?,
             order: control.order_for(&node.id),
-            tasks: tasks.into_iter().map(|stored| stored.task).collect(),
-            upkeep: Upkeep { spec_revision: cluster.state.definition_revision, ..Upkeep::default() },
+            tasks: self.tasks_for(&cluster, node).await?,
+            upkeep: self.upkeep(&cluster, node).await?,
         };
         // Every `apply` changes the tag, so that each node says when it has caught up.
         let tagged = serde_json::to_vec(&(self.epoch, cluster.state.definition_revision, &assignment));
@@ -94,10 +92,52 @@ impl Coordinator {
         }))
     }
 
+    async fn tasks_for(&self, cluster: &Cluster, node: &Node) -> Result<Vec<Task>> {
+        let control = &cluster.state.control;
+        if control.task_runner() != Some(&node.id) || cluster.hold().is_some() {
+            return Ok(Vec::new());
+        }
+        let mut session = self.store().read().await?;
+        if let Some(id) = control.sweep() {
+            let nodes = session.nodes(cluster.id()).await?.into_iter();
+            let keep = nodes.filter(|other| {
+                other.id == node.id || (other.is_admitted() && !cluster.is_controller(other))
+            });
+            let keep = keep.map(|other| other.name).filter(|name| !cluster.spec().disables(name));
+            return Ok(vec![Task { id, work: Work::Sweep { keep: keep.collect() } }]);
+        }
+        // A removed node's Node is deleted before the next is cordoned.
+        let stored = session.tasks(cluster.id()).await?.into_iter().map(|stored| stored.task);
+        Ok(stored.chain(control.tasks()).collect())
+    }
+
+    async fn upkeep(&self, cluster: &Cluster, node: &Node) -> Result<Upkeep> {
+        let control = &cluster.state.control;
+        let restore = match (control.restoring(), control.order_for(&node.id)) {
+            (Some(backup), Order::Found { .. }) => Some(self.restore_order(cluster, backup).await?),
+            _ => None,
+        };
+        // Outside the cluster there is nothing to disturb.
+        let at_once = (!node.joined && control.rollout().pause.is_none()).then(TurnId::default);
+        let agent = control.agent_turn(&node.id).or(at_once).and_then(|turn| {
+            let sha256 = self.newer_agent(cluster, node)?;
+            let size = self.equipment.agent_shelf.path(sha256).metadata().ok()?.len();
+            Some(AgentUpdate { turn, binary: Artifact { sha256, size } })
+        });
+        Ok(Upkeep {
+            spec_revision: cluster.state.definition_revision,
+            edition: cluster.edition_for(node),
+            term: node.term,
+            turn: control.restart_turn(&node.id, &cluster.policy(), &cluster.blueprint().version),
+            restore,
+            agent,
+        })
+    }
+
     /// Where the file with this digest is, if the node's assignment names it.
     pub async fn assigned_file(self: &Arc<Self>, node: &Node, digest: Sha256) -> Result<PathBuf> {
         let cluster = self.cluster_of(node).await?;
-        let binary = self.binary(&cluster.blueprint().version, node.facts.arch).await?;
+        let binary = self.binary(cluster.version_for(node), node.facts.arch).await?;
         let in_setup = || {
             let resolved = cluster.blueprint().resolve(node.view());
             resolved.is_ok_and(|resolved| resolved.setup.remotes().any(|remote| remote.sha256 == digest))

@@ -35,8 +35,9 @@ impl Coordinator {
 
     pub(super) async fn download_binary(&self, version: &Version, arch: Arch) -> Result<(), FetchError> {
         let clusters = self.store().read().await?.clusters().await?;
-        if !clusters.iter().any(|cluster| cluster.blueprint().version == *version)
-            || self.shelved(version, arch).await?.is_some()
+        if !clusters.iter().any(|cluster| {
+            cluster.blueprint().version == *version || cluster.state.control.oldest_version() == Some(version)
+        }) || self.shelved(version, arch).await?.is_some()
         {
             return Ok(());
         }
@@ -76,8 +77,9 @@ impl Coordinator {
         let mut session = self.store().write().await?;
         if let Some(known) = session.artifact(version, arch).await?.filter(|known| *known != artifact) {
             let clusters = session.clusters().await?;
-            if let Some(user) =
-                clusters.iter().find(|c| c.blueprint().version == *version && c.state.control.is_founded())
+            if let Some(user) = clusters
+                .iter()
+                .find(|cluster| cluster.state.control.runs(version, &cluster.blueprint().version))
             {
                 let (name, digest) = (user.name(), known.sha256);
                 return Err(Error::conflict(format!(

@@ -1,24 +1,24 @@
 //! One change to one cluster: planned, committed, and only then made known.
 
-use std::pin::Pin;
 use std::sync::Arc;
-use std::time::Duration;
 
 use muster_common::ids::{ClusterId, NodeId, NodeName, PoolName, TaskId};
 use muster_common::timestamp::Timestamp;
 use muster_common::wire::{Task, Work};
 
 use super::wakeups::Audience;
-use super::{Coordinator, log, log_failure};
+use super::{Coordinator, log};
 use crate::error::{Error, Result};
-use crate::planner::{self, Change, Decision, Policy};
+use crate::planner::{self, Change};
 use crate::store::{Cluster, Event, EventKind, Node, Session, StoredTask};
 
 pub(super) struct Edit<'a> {
-    coordinator: &'a Arc<Coordinator>,
+    pub coordinator: &'a Arc<Coordinator>,
     pub session: Session<'a>,
     pub cluster: Cluster,
     pub now: Timestamp,
+    /// Since the last plan.
+    pub backlog_changed: bool,
     as_read: Cluster,
     events: Vec<Event>,
     deadline: Option<Timestamp>,
@@ -40,21 +40,6 @@ impl Coordinator {
         edit.plan(change).await?;
         edit.commit().await
     }
-
-    /// Boxed, because planning again can set another deadline.
-    fn replan_at(
-        self: Arc<Self>,
-        id: ClusterId,
-        deadline: Timestamp,
-    ) -> Pin<Box<dyn Future<Output = ()> + Send>> {
-        Box::pin(async move {
-            tokio::time::sleep(deadline.since(Timestamp::now())).await;
-            while let failure @ Err(Error::Internal(_)) = self.replan(&id, Change::Reconsider).await {
-                log_failure("plan", failure);
-                tokio::time::sleep(Duration::from_secs(2)).await;
-            }
-        })
-    }
 }
 
 impl<'a> Edit<'a> {
@@ -66,6 +51,7 @@ impl<'a> Edit<'a> {
             as_read: cluster.clone(),
             cluster,
             now: Timestamp::now(),
+            backlog_changed: false,
             events,
             deadline,
             to_wake,
@@ -80,8 +66,16 @@ impl<'a> Edit<'a> {
             .ok_or_else(|| Error::not_found(format!("node {} is gone", node.name)))
     }
 
+    pub fn refuse_if_held(&self) -> Result<()> {
+        self.cluster.hold().map_or(Ok(()), |why| Err(Error::conflict(why)))
+    }
+
     pub fn is_controller(&self, node: &Node) -> bool {
-        self.cluster.spec().pools.get(&node.pool).is_some_and(|pool| pool.role.is_controller())
+        self.cluster.is_controller(node)
+    }
+
+    pub fn concerns_planner(&self, node: &Node) -> bool {
+        self.is_controller(node) || self.cluster.state.control.rollout().turns.contains_key(&node.id)
     }
 
     pub fn event(&mut self, kind: EventKind, node: Option<&NodeName>, message: impl Into<String>) {
@@ -95,7 +89,7 @@ impl<'a> Edit<'a> {
     }
 
     pub fn wake_node(&mut self, node: &Node) {
-        self.wake(if self.is_controller(node) { Audience::Controllers } else { Audience::Workers });
+        self.wake(Audience::Node(node.id.clone()));
     }
 
     /// Remembers for good that a pool of controllers has been full.
@@ -117,53 +111,31 @@ impl<'a> Edit<'a> {
     }
 
     pub async fn plan(&mut self, change: Change) -> Result<()> {
-        let plan =
-            planner::plan(&self.cluster.state.control, Policy::of(self.cluster.spec()), change, self.now);
+        let (policy, backlog) = (self.cluster.policy(), self.session.backlog(&self.cluster).await?);
+        self.backlog_changed = false;
+        let plan = planner::plan(&self.cluster.state.control, &policy, change, &backlog, self.now);
         (self.cluster.state.control, self.deadline) = (plan.control, plan.deadline);
         for decision in plan.decisions {
-            match decision {
-                Decision::Granted(names) => {
-                    let names: Vec<_> = names.iter().map(NodeName::as_str).collect();
-                    self.event(
-                        EventKind::FoundingGranted,
-                        None,
-                        format!("{} may found the cluster", names.join(", ")),
-                    );
-                }
-                Decision::Withdrawn(cause) => {
-                    self.event(
-                        EventKind::FoundingWithdrawn,
-                        None,
-                        format!("the founding grant is withdrawn: {cause}"),
-                    );
-                }
-                Decision::Outdated => {
-                    let message = "a node knows more than the database, which must be an old copy; it will not found this cluster";
-                    self.event(EventKind::StoreOutdated, None, message);
-                }
-                Decision::Founded(name) => {
-                    self.event(EventKind::Founded, Some(&name), "the cluster's API is up")
-                }
-                Decision::JoinAdmitted(name) => {
-                    self.event(EventKind::JoinAdmitted, Some(&name), "may join the controllers")
-                }
-                Decision::Forget(id, gone) => {
-                    self.add_task(
-                        &id,
-                        &gone.name,
-                        Work::Forget { node: gone.name.clone(), etcd_address: gone.address },
-                    )
-                    .await?;
-                }
-            }
+            // Boxed, because carrying one out may plan again.
+            Box::pin(self.carry_out(decision)).await?;
         }
         Ok(())
     }
 
     pub async fn commit(mut self) -> Result<()> {
+        while self.backlog_changed {
+            self.plan(Change::Reconsider).await?;
+        }
         let (before, after) = (&self.as_read.state, &self.cluster.state);
         let redefined = before.definition_revision != after.definition_revision;
-        if redefined || before.control.workers_order() != after.control.workers_order() {
+        let (before, after) = (&before.control, &after.control);
+        let turns = before.rollout().turns.iter().chain(&after.rollout().turns);
+        let moved = turns.filter(|(id, _)| before.rollout().turns.get(*id) != after.rollout().turns.get(*id));
+        self.to_wake.extend(moved.map(|(id, _)| Audience::Node(id.clone())));
+        if redefined
+            || before.workers_order() != after.workers_order()
+            || before.oldest_version() != after.oldest_version()
+        {
             self.wake(Audience::Workers);
         }
         if self.cluster.state != self.as_read.state {
@@ -174,10 +146,12 @@ impl<'a> Edit<'a> {
             self.session.add_event(event).await?;
         }
         self.session.commit().await?;
-        self.to_wake.iter().for_each(|audience| self.coordinator.wakeups.wake(self.cluster.id(), *audience));
+        self.to_wake
+            .into_iter()
+            .for_each(|audience| self.coordinator.wakeups.wake(self.cluster.id(), audience));
         self.events.iter().for_each(log);
         if let Some(deadline) = self.deadline {
-            tokio::spawn(self.coordinator.clone().replan_at(self.cluster.id().clone(), deadline));
+            self.coordinator.set_alarm(self.cluster.id(), deadline);
         }
         Ok(())
     }

@@ -215,6 +215,7 @@ fn newcomer(edit: &Edit<'_>, token: &Token, key: &NodeKey, facts: &Facts) -> Nod
         report: None,
         term: Default::default(),
         labeled: None,
+        left_behind: false,
     }
 }
 

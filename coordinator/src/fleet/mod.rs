@@ -4,13 +4,16 @@ pub mod backups;
 pub mod diff;
 pub mod expiry;
 pub mod recovery;
+pub mod rollout;
 
 mod addons;
 mod admission;
+mod alarms;
 mod apply;
 mod assignment;
 mod binaries;
 mod change_rules;
+mod decisions;
 mod delete;
 mod downloads;
 mod edit;
@@ -20,9 +23,10 @@ mod kubeconfig;
 mod labels;
 mod nodes;
 mod presence;
+mod reaper;
 mod recognition;
 mod report;
-mod rollout;
+mod restore;
 mod status;
 mod tokens;
 mod twins;
@@ -70,6 +74,8 @@ pub struct Coordinator {
     downloads: downloads::Downloads,
     twins: twins::Twins,
     refusals: enroll::RecentRefusals,
+    alarms: alarms::Alarms,
+    absent: reaper::Absent,
     backups: backups::Underway,
     recovery: recovery::Memory,
 }
@@ -81,25 +87,35 @@ impl Coordinator {
         let authority = Authority::new(session.authority_or(&AuthorityKeys::generate()?).await?)?;
         let epoch = session.epoch().await?;
         session.commit().await?;
-        let (wakeups, presence, downloads, twins, refusals, backups, recovery) = Default::default();
         let this = Arc::new(Self {
             equipment,
             authority,
             epoch,
-            wakeups,
-            presence,
-            downloads,
-            twins,
-            refusals,
-            backups,
-            recovery,
+            wakeups: Default::default(),
+            presence: Default::default(),
+            downloads: Default::default(),
+            twins: Default::default(),
+            refusals: Default::default(),
+            alarms: Default::default(),
+            absent: Default::default(),
+            backups: Default::default(),
+            recovery: Default::default(),
         });
         let clusters = this.store().read().await?.clusters().await?;
         for cluster in clusters {
-            // Everyone gets a full period of grace: our own downtime is no node's silence.
-            let nodes = this.store().read().await?.nodes(cluster.id()).await?;
-            nodes.iter().filter(|node| !node.offline).for_each(|node| this.presence.heard_from(&node.id));
-            this.replan(cluster.id(), Change::Reconsider).await?;
+            let mut edit = this.edit(cluster.id()).await?;
+            for node in edit.session.nodes(cluster.id()).await? {
+                // Everyone gets a full period of grace: our own downtime is no node's silence.
+                if node.offline {
+                    this.absent.note(&node)
+                } else {
+                    this.presence.heard_from(&node.id)
+                }
+                // This release may carry another agent.
+                edit.assess(&node).await?;
+            }
+            edit.plan(Change::CoordinatorStarted).await?;
+            edit.commit().await?;
         }
         tokio::spawn(this.clone().watch_for_silence());
         tokio::spawn(this.clone().watch_backups());

@@ -7,9 +7,10 @@ use muster_common::text::unknown;
 use muster_common::wire::Work;
 
 use super::Coordinator;
+use super::edit::Edit;
 use crate::error::{Error, Result};
-use crate::planner::Change;
-use crate::store::{Admission, EventKind, Node};
+use crate::planner::{Change, Shortfall};
+use crate::store::{Admission, Cluster, EventKind, Node};
 
 impl Coordinator {
     /// By name, within `cluster` if one is given.
@@ -45,45 +46,115 @@ impl Coordinator {
         edit.commit().await
     }
 
-    /// Frees the seat of a node that never joined, or of a controller that holds none of the cluster's
-    /// data. Its key is refused from now on.
-    pub async fn remove(self: &Arc<Self>, node: &Node, operator: &str) -> Result<()> {
+    /// Lets a controller that did not finish joining try again.
+    pub async fn retry(self: &Arc<Self>, node: &Node, operator: &str) -> Result<()> {
         let mut edit = self.edit(&node.cluster).await?;
-        let mut node = edit.reread(node).await?;
-        let spec = edit.cluster.spec();
-        let holds_no_data = spec.external_datastore().is_some()
-            && spec
-                .pools
-                .get(&node.pool)
-                .is_some_and(|pool| ![Role::Single, Role::Worker].contains(&pool.role));
-        if node.joined && !holds_no_data {
+        if !edit.cluster.state.control.has_stalled(&node.id) {
             return Err(Error::conflict(format!(
-                "{} has joined the cluster, and this release can remove or replace only a node that never did",
+                "{} has not been given up on: its agent tries failed steps again by itself, and `muster rollout resume` \
+                 tries a failed restart again",
                 node.name
             )));
         }
-        if edit.cluster.state.control.needs_for_quorum(&node.id) {
+        edit.event(
+            EventKind::NodeApproved,
+            Some(&node.name),
+            format!("{operator} lets it try to join again"),
+        );
+        edit.plan(Change::Retry(node.id.clone())).await?;
+        edit.commit().await
+    }
+
+    /// Frees a node's seat and refuses its key from then on. One that may have pods is drained first, and is
+    /// `removing` until then.
+    pub async fn remove(self: &Arc<Self>, node: &Node, force: bool, operator: &str) -> Result<()> {
+        let mut edit = self.edit(&node.cluster).await?;
+        edit.refuse_if_held()?;
+        let node = edit.reread(node).await?;
+        check_quorum(&edit.cluster, &node).map_err(Error::conflict)?;
+        let (control, name) = (&edit.cluster.state.control, &node.name);
+        let runs_pods = edit.cluster.spec().pools.get(&node.pool).is_some_and(|pool| pool.role.runs_pods());
+        let in_etcd = control.is_member(&node.id) && edit.cluster.spec().external_datastore().is_none();
+        let alive = node.joined && !node.offline && (runs_pods || in_etcd);
+        if alive && control.task_runner().is_some() {
+            edit.event(
+                EventKind::RemovalBegun,
+                Some(name),
+                format!("{operator} removes it, once it is drained"),
+            );
+            edit.plan(Change::RemovalAsked { id: node.id, name: node.name, force }).await?;
+        } else if alive && !force && !edit.is_controller(&node) {
             return Err(Error::conflict(format!(
-                "etcd may need {} for its quorum; bring it or the other controllers up first",
-                node.name
+                "no controller is serving, so {name} cannot be drained; `--force` removes it all the same"
             )));
+        } else {
+            let id = node.id.clone();
+            edit.strike_off(node, &format!("removed by {operator}")).await?;
+            edit.plan(Change::Removed(id)).await?;
         }
-        if edit.is_controller(&node) {
-            edit.plan(Change::Removed(node.id.clone())).await?;
-        } else if node.is_admitted() && edit.cluster.state.control.is_founded() {
+        edit.commit().await
+    }
+}
+
+fn check_quorum(cluster: &Cluster, node: &Node) -> Result<(), String> {
+    let (spec, control, name) = (cluster.spec(), &cluster.state.control, &node.name);
+    let single = spec.pools.get(&node.pool).is_some_and(|pool| pool.role == Role::Single);
+    let holds_data = control.is_member(&node.id) && (single || spec.external_datastore().is_none());
+    let otherwise = format!("`muster restore {}` rebuilds the cluster from a backup", spec.name);
+    if holds_data && control.member_count() == 1 {
+        Err(format!(
+            "{name} is the only controller, and holds the cluster's data; add another first. If it is lost, {otherwise}"
+        ))
+    } else if let Err(Shortfall { serving, needed }) = control.check_departure(&node.id) {
+        Err(format!(
+            "removing {name} would cost etcd its quorum: {needed} other controllers must serve, and {serving} do. \
+             Bring them back; if they are lost, {otherwise}"
+        ))
+    } else if control.needs_for_quorum(&node.id) {
+        Err(format!("etcd may need {name} for its quorum; bring it or the other controllers up first"))
+    } else {
+        Ok(())
+    }
+}
+
+impl Edit<'_> {
+    /// The planner sees to what a controller leaves behind.
+    pub(super) async fn strike_off(&mut self, mut node: Node, message: &str) -> Result<()> {
+        if !self.is_controller(&node) && node.is_admitted() && self.cluster.state.control.is_founded() {
             // It may have registered without living to report it.
-            edit.add_task(&node.id, &node.name, Work::Forget { node: node.name.clone(), etcd_address: None })
-                .await?;
+            let work = Work::Forget { node: node.name.clone(), etcd_address: None };
+            self.add_task(&node.id, &node.name, work).await?;
         }
         node.admission = Admission::Removed;
-        edit.session.save_node(&node).await?;
-        edit.revoke_tokens(
+        self.session.save_node(&node).await?;
+        self.drop_labeling(&node).await?;
+        self.assess(&node).await?;
+        self.revoke_tokens(
             |token| token.id == node.token && token.terms.name.is_some() && token.uses > 0,
             "its node was removed",
         )
         .await?;
-        edit.event(EventKind::NodeRemoved, Some(&node.name), format!("removed by {operator}"));
-        edit.wake_node(&node);
-        edit.commit().await
+        self.event(EventKind::NodeRemoved, Some(&node.name), message);
+        self.wake_node(&node);
+        Ok(())
+    }
+
+    /// The node keeps its identity and its seat, and must enter the cluster anew.
+    pub(super) async fn end_term(&mut self, node: &mut Node) -> Result<()> {
+        node.begin_term();
+        self.session.save_node(node).await?;
+        self.drop_labeling(node).await?;
+        self.wake_node(node);
+        self.assess(node).await
+    }
+
+    /// It would wait for ever for a Node that is gone.
+    async fn drop_labeling(&mut self, node: &Node) -> Result<()> {
+        for stored in self.session.tasks_about(&node.cluster, &node.name).await? {
+            if matches!(stored.task.work, Work::Label(_)) {
+                self.session.delete_task(&stored.task.id).await?;
+            }
+        }
+        Ok(())
     }
 }

@@ -55,6 +55,7 @@ impl Coordinator {
                 }
                 log_failure("mark a node offline", marked);
             }
+            log_failure("remove offline nodes", self.reap().await);
             if sweep % SWEEPS_PER_PRUNING == 0 {
                 log_failure("prune events", self.prune_events().await);
             }
@@ -77,7 +78,9 @@ impl Coordinator {
                     Some(&node.name),
                     format!("no report for {} s", OFFLINE_AFTER.as_secs()),
                 );
-                if edit.is_controller(&node) {
+                self.absent.note(&node);
+                edit.assess(&node).await?;
+                if edit.concerns_planner(&node) {
                     edit.plan(Change::WentSilent(id.clone())).await?;
                 }
             }

@@ -32,24 +32,45 @@ impl Coordinator {
             return Err(self.dismiss(&node).await?);
         }
         edit.compare(&mut node, &report, self.epoch).await?;
-        if edit.is_controller(&node) {
-            edit.plan(Change::Reported(node.id.clone(), report.standing.clone())).await?;
+        let is_current = node.is_current(&report.standing);
+        edit.note_state(&mut node, &report);
+        let (was_joined, earlier) = (node.joined, node.report.replace(report.clone()));
+        let agent = |report: &Report| report.standing.agent;
+        if node.facts != report.facts || earlier.as_ref().and_then(agent) != agent(&report) {
+            node.facts = report.facts.clone();
+            edit.wake_node(&node);
+        }
+        if std::mem::take(&mut node.offline) {
+            self.absent.forget(&node);
+        }
+        // Before planning, which must not take the node for one that still needs the turn that it has had.
+        edit.session.save_node(&node).await?;
+        edit.assess(&node).await?;
+        if edit.concerns_planner(&node) {
+            let (id, standing) = (node.id.clone(), Box::new(report.standing.clone()));
+            edit.plan(if is_current { Change::Reported(id, standing) } else { Change::Lingers(id) }).await?;
         }
         let is_member = edit.cluster.state.control.is_member(&node.id);
         if is_member {
             edit.settle_tasks(&report).await?;
         }
+        // A decision may have removed this very node, or ended its term.
+        let saved = edit.reread(&node).await?;
+        let mut node = Node { report: earlier, ..saved.clone() };
         // A controller joins by the planner's record alone; that is what `node remove` relies on.
         node.joined |= is_member
-            || (!edit.is_controller(&node) && (report.standing.joined || report.state == NodeState::Ready));
-        edit.note_state(&mut node, &report);
-        if node.facts != report.facts {
-            node.facts = report.facts.clone();
+            || (!edit.is_controller(&node)
+                && node.is_current(&report.standing)
+                && (report.standing.joined || report.state == NodeState::Ready));
+        edit.request_labels(&mut node, &report).await?;
+        node.report = Some(report);
+        if node != saved {
+            edit.session.save_node(&node).await?;
+        }
+        if node.joined != was_joined {
+            edit.assess(&node).await?;
             edit.wake_node(&node);
         }
-        edit.request_labels(&mut node, &report).await?;
-        (node.report, node.offline) = (Some(report), false);
-        edit.session.save_node(&node).await?;
         edit.commit().await
     }
 }
@@ -72,6 +93,10 @@ impl Edit<'_> {
 
     async fn settle_tasks(&mut self, report: &Report) -> Result<()> {
         for (id, outcome) in &report.tasks {
+            if self.cluster.state.control.has_task(id) {
+                self.plan(Change::TaskEnded(id.clone(), outcome.clone())).await?;
+                continue;
+            }
             let Some(mut stored) = self.session.task(self.cluster.id(), id).await? else { continue };
             if let TaskOutcome::Failed(cause) = outcome {
                 stored.last_failure = Some(cause.clone());
@@ -101,6 +126,9 @@ fn clean(mut report: Report) -> Report {
     report.log = report.log[report.log.len().saturating_sub(MOST_LOG_LINES)..].iter().map(line).collect();
     report.addons = report.addons.map(super::addons::clean);
     report.drift = super::labels::clean_drift(report.drift);
+    for end in [&mut report.standing.restarted, &mut report.standing.updated].into_iter().flatten() {
+        end.failure = end.failure.as_ref().map(line);
+    }
     report.steps.truncate(MOST_STEPS);
     report.steps.iter_mut().for_each(|timing| timing.name = step(&timing.name));
     for outcome in report.tasks.values_mut() {

@@ -1,6 +1,8 @@
 //! Clusters and nodes as operators see them. Scripts read these fields, so none is ever dropped.
 
+use std::collections::HashSet;
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use muster_common::distro::{Distro, Role, Version};
 use muster_common::endpoint::Endpoint;
@@ -10,8 +12,10 @@ use muster_common::wire::{Drift, Facts, NodeState, Reason, Step, StepTiming, Unf
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::rollout::{RolloutState, RolloutStatus};
 use super::{Coordinator, addons};
 use crate::error::{Error, Result};
+use crate::planner::{Due, Need, Purpose};
 use crate::store::{Admission, Cluster, Node, StoredTask};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -36,6 +40,8 @@ pub struct NodeStatus {
     pub disabled: bool,
     /// Whether it has taken up the spec as last applied.
     pub up_to_date: bool,
+    /// The release that its distro was last started on.
+    pub version: Option<Version>,
     #[serde(rename = "nodeIP")]
     #[schema(value_type = Option<String>)]
     pub node_ip: Option<IpAddr>,
@@ -75,6 +81,10 @@ pub struct ClusterStatus {
     /// The first 20 manifests' objects and charts that are not in place, failures first.
     #[serde(default)]
     pub unfinished_addons: Vec<UnfinishedAddon>,
+    pub rollout: RolloutStatus,
+    /// Removed nodes whose Node or etcd member a controller is now deleting.
+    #[serde(default)]
+    pub clearing: Vec<NodeName>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -90,10 +100,17 @@ pub struct PoolStatus {
 }
 
 impl NodeStatus {
-    fn of(node: Node, cluster: &Cluster) -> Option<Self> {
+    fn of(node: Node, cluster: &Cluster, behind: &HashSet<&NodeId>) -> Option<Self> {
         let role = cluster.spec().pools.get(&node.pool)?.role;
         let report = node.report.as_ref();
-        let (state, reason) = match (&node.admission, report) {
+        let turn = cluster.state.control.rollout().turns.get(&node.id);
+        let leaving = turn
+            .filter(|turn| matches!(turn.purpose, Purpose::Remove | Purpose::Disable) && turn.is_leaving());
+        let (state, reason) = match (&node.admission, report, leaving) {
+            (.., Some(turn)) => {
+                let obstacle = turn.obstacle.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
+                (NodeState::Removing, Reason::new(format!("it is {}{obstacle}", turn.doing())))
+            }
             _ if node.offline => {
                 let last = report.map_or(NodeState::Pending, |report| report.state);
                 let fix = "check that the machine is on and reaches the coordinator; `muster-agent status` on it says more";
@@ -102,9 +119,12 @@ impl NodeStatus {
                     Reason::new(format!("its agent has stopped reporting; it was {last}")).with_fix(fix),
                 )
             }
-            (Admission::Waiting { reason, .. }, _) => (NodeState::Pending, reason.clone()),
-            (_, None) => (NodeState::Pending, Reason::new("it has enrolled, and not reported yet")),
-            (_, Some(report)) => (report.state, report.reason.clone().unwrap_or_default()),
+            (Admission::Waiting { reason, .. }, ..) => (NodeState::Pending, reason.clone()),
+            (_, None, _) => (NodeState::Pending, Reason::new("it has enrolled, and not reported yet")),
+            _ if node.standing().is_none() => {
+                (NodeState::Waiting, Reason::new("it has yet to stop what it ran before it was taken out"))
+            }
+            (_, Some(report), _) => (report.state, report.reason.clone().unwrap_or_default()),
         };
         Some(Self {
             cluster: cluster.name().clone(),
@@ -118,7 +138,9 @@ impl NodeStatus {
             joined: node.joined,
             disabled: !node.joined && cluster.spec().disables(&node.name),
             up_to_date: report
-                .is_some_and(|report| report.generation.number >= cluster.state.definition_revision),
+                .is_some_and(|report| report.generation.number >= cluster.state.definition_revision)
+                && !behind.contains(&node.id),
+            version: node.standing().and_then(|standing| Some(standing.running.as_ref()?.version.clone())),
             node_ip: report.and_then(|report| report.standing.address),
             external_ip: report.and_then(|report| report.standing.external_address),
             enrolled_at: node.enrolled_at,
@@ -144,9 +166,35 @@ impl NodeStatus {
 }
 
 impl ClusterStatus {
-    fn of(cluster: &Cluster, nodes: Vec<Node>, tasks: &[StoredTask]) -> Self {
+    fn of(
+        cluster: &Cluster,
+        nodes: Vec<Node>,
+        tasks: &[StoredTask],
+        due: &[Due],
+        rollout: RolloutStatus,
+    ) -> Self {
+        let (control, behind) = (&cluster.state.control, behind(due));
+        // An agent's update is no part of the spec.
+        let unsettled = due.iter().any(|due| due.holds_up_rollout() && due.need != Need::AgentUpdate)
+            || control
+                .rollout()
+                .turns
+                .values()
+                .any(|turn| !matches!(turn.purpose, Purpose::UpdateAgent | Purpose::Reap));
+        let about_rollout = unsettled.then(|| match rollout.state {
+            RolloutState::Complete => {
+                rollout.turns.first().map_or("a rollout begins".to_owned(), |turn| turn.describe())
+            }
+            state => format!("the rollout is {}: {}", state.as_str(), rollout.reason),
+        });
+        let about_restore =
+            control.restoring().and(control.obstacle_to_founding()).map(|gate| gate.reason().cause);
+        let clearing = tasks.iter().filter(|stored| {
+            matches!(stored.task.work, Work::Forget { .. }) && control.task_runner().is_some()
+        });
         let (unfinished_addons, about_addons) = addons::outstanding(cluster, &nodes);
-        let nodes: Vec<_> = nodes.into_iter().filter_map(|node| NodeStatus::of(node, cluster)).collect();
+        let nodes: Vec<_> =
+            nodes.into_iter().filter_map(|node| NodeStatus::of(node, cluster, &behind)).collect();
         let spec = cluster.spec();
         let pools = spec.pools.iter().map(|(name, pool)| {
             let count = |chosen: fn(&NodeStatus) -> bool| {
@@ -164,6 +212,8 @@ impl ClusterStatus {
             .hold()
             .into_iter()
             .chain(pools.iter().flat_map(PoolStatus::shortfalls))
+            .chain(about_restore)
+            .chain(about_rollout)
             .chain(tasks.first().map(describe_task))
             .chain(about_addons)
             .collect();
@@ -181,6 +231,8 @@ impl ClusterStatus {
             expected_nodes: pools.iter().fold(0, |sum, pool| pool.expected.saturating_add(sum)),
             pools,
             unfinished_addons,
+            rollout,
+            clearing: clearing.map(|stored| stored.node_name.clone()).collect(),
         }
     }
 }
@@ -195,6 +247,11 @@ impl PoolStatus {
             .filter(|(count, _)| *count > 0)
             .map(|(count, what)| format!("{}: {count} {what}", self.name))
     }
+}
+
+/// Those that have yet to restart or leave.
+fn behind(due: &[Due]) -> HashSet<&NodeId> {
+    due.iter().filter(|due| due.need != Need::AgentUpdate).map(|due| &due.id).collect()
 }
 
 fn describe_task(stored: &StoredTask) -> String {
@@ -216,13 +273,18 @@ impl Coordinator {
         }
     }
 
-    pub async fn cluster_statuses(&self, name: Option<&str>) -> Result<Vec<ClusterStatus>> {
+    pub async fn cluster_statuses(self: &Arc<Self>, name: Option<&str>) -> Result<Vec<ClusterStatus>> {
         let mut statuses = Vec::new();
-        for cluster in self.clusters_matching(name).await? {
-            // Nodes first: a node's task is stored with the report that makes it ready.
-            let nodes = self.store().read().await?.nodes(cluster.id()).await?;
-            let tasks = self.store().read().await?.tasks(cluster.id()).await?;
-            statuses.push(ClusterStatus::of(&cluster, nodes, &tasks));
+        for listed in self.clusters_matching(name).await? {
+            // In the order in which work moves from one to the next, so that none is missed in passing.
+            let mut session = self.store().read().await?;
+            let due = session.due(listed.id(), usize::MAX).await?;
+            let nodes = session.nodes(listed.id()).await?;
+            let cluster = session.cluster(listed.id()).await?.unwrap_or(listed);
+            let tasks = session.tasks(cluster.id()).await?;
+            drop(session);
+            let rollout = self.rollout_status(&cluster, &nodes, &due).await?;
+            statuses.push(ClusterStatus::of(&cluster, nodes, &tasks, &due, rollout));
         }
         Ok(statuses)
     }
@@ -236,14 +298,17 @@ impl Coordinator {
     }
 
     pub async fn node_status(&self, node: Node) -> Result<NodeStatus> {
-        let cluster = self.store().read().await?.cluster(&node.cluster).await?;
+        let mut session = self.store().read().await?;
+        let (cluster, due) = (session.cluster(&node.cluster).await?, session.due_of(&node.id).await?);
         cluster
-            .and_then(|cluster| NodeStatus::of(node, &cluster))
+            .and_then(|cluster| NodeStatus::of(node, &cluster, &behind(due.as_slice())))
             .ok_or_else(|| Error::not_found("the node is gone"))
     }
 
     async fn statuses_in(&self, cluster: &Cluster) -> Result<Vec<NodeStatus>> {
-        let nodes = self.store().read().await?.nodes(cluster.id()).await?;
-        Ok(nodes.into_iter().filter_map(|node| NodeStatus::of(node, cluster)).collect())
+        let mut session = self.store().read().await?;
+        let (due, nodes) = (session.due(cluster.id(), usize::MAX).await?, session.nodes(cluster.id()).await?);
+        let behind = behind(&due);
+        Ok(nodes.into_iter().filter_map(|node| NodeStatus::of(node, cluster, &behind)).collect())
     }
 }

@@ -3,14 +3,15 @@
 use std::collections::HashMap;
 use std::sync::Mutex;
 
-use muster_common::ids::ClusterId;
+use muster_common::ids::{ClusterId, NodeId};
 use tokio::sync::watch;
 
 /// Controllers change far more often than what workers are told, and workers are many.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Audience {
     Controllers,
     Workers,
+    Node(NodeId),
 }
 
 #[derive(Default)]

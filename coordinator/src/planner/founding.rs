@@ -3,10 +3,9 @@
 use std::time::Duration;
 
 use muster_common::ids::GrantId;
-use muster_common::timestamp::Timestamp;
 
 use super::state::{ControlPlane, Grant, Membership, Phase};
-use super::{Decision, Plan, Policy};
+use super::{Decision, Plan};
 
 /// How long the first prepared controller waits for others that have not shown up. Founding three
 /// together saves about 20 s over two joins, so a longer wait would cost more than it could gain.
@@ -19,8 +18,9 @@ pub(super) fn set_size(controllers: usize) -> usize {
     [5, 3].into_iter().find(|size| *size <= controllers).unwrap_or(1)
 }
 
-impl Plan {
-    pub(super) fn advance_founding(&mut self, policy: Policy, now: Timestamp) {
+impl Plan<'_> {
+    pub(super) fn advance_founding(&mut self) {
+        self.remove_silent_old_controllers();
         if let Some(cause) = why_hopeless(&self.control) {
             self.withdraw(cause);
         }
@@ -33,8 +33,11 @@ impl Plan {
             control.release_founders();
             control.phase = Phase::Gathering;
         }
-        if control.phase == Phase::Gathering && !control.outdated {
-            self.gather(policy, now);
+        if control.phase == Phase::Gathering
+            && !control.outdated
+            && control.with(Membership::Fenced).next().is_none()
+        {
+            self.gather();
         }
     }
 
@@ -46,24 +49,24 @@ impl Plan {
         }
     }
 
-    fn gather(&mut self, policy: Policy, now: Timestamp) {
-        let control = &mut self.control;
+    fn gather(&mut self) {
+        let (control, now) = (&mut self.control, self.now);
+        let largest_set = if control.restoring.is_some() { 1 } else { self.policy.largest_set };
         let mut chosen = control.candidates();
         let Some(since) = chosen.first().and_then(|first| control.controllers[first].prepared_since) else {
             return;
         };
-        let size = set_size(chosen.len()).min(policy.largest_set);
+        let size = set_size(chosen.len()).min(largest_set);
         let enrolled = control.controllers.values().filter(|controller| controller.online).count();
         let deadline = since + if set_size(enrolled) > size { PATIENCE_WITH_COMPANY } else { PATIENCE };
-        if size < policy.largest_set && now < deadline {
-            self.deadline = Some(deadline);
-            return;
+        if size < largest_set && now < deadline {
+            return self.wake_at(deadline);
         }
         chosen.truncate(size);
         control.grants_made += 1;
         let mut grant = Grant { id: GrantId(control.grants_made), founders: Default::default() };
         for (id, founder) in control.controllers.iter_mut().filter(|(id, _)| chosen.contains(id)) {
-            founder.admit_as(Membership::Founder);
+            founder.admit_as(Membership::Founder, now);
             grant.founders.extend(founder.peer().map(|peer| (id.clone(), peer)));
         }
         self.decisions

@@ -22,6 +22,16 @@ pub enum Gate {
     /// With an external datastore: these are on record, and none of them serves.
     SilentMembers(Vec<NodeName>),
     SameAddress(NodeName),
+    /// etcd takes a new member only while all that it lists are up.
+    MemberDown(NodeName),
+    /// A controller restarts or leaves.
+    Turn(NodeName),
+    Fenced(Vec<NodeName>),
+    /// A restore has no controller that can start from the backup.
+    NoRestorer,
+    Sweep(Option<String>),
+    Leaving,
+    Stalled(NodeName),
     /// Its turn has come as soon as it is prepared.
     OwnPreparation,
 }
@@ -64,6 +74,19 @@ impl Gate {
             }
             Self::SameAddress(name) => Reason::new(format!("{name} has the same address"))
                 .with_fix("give each controller an address of its own, or choose another with `nodeIP`"),
+            Self::MemberDown(name) => Reason::new(format!("etcd takes no member while {name} is down"))
+                .with_fix(format!("bring it back, or run `muster node remove {name}`")),
+            Self::Turn(name) => Reason::new(format!("waiting until {name} has restarted or left")),
+            Self::Fenced(names) => Reason::new(format!("waiting for {} to stop", list(names))).with_fix(if_lost(names)),
+            Self::NoRestorer => Reason::new("the restore waits for a controller to be prepared").with_fix(
+                "boot a machine with a controller pool's user-data, and approve it with `muster node approve`",
+            ),
+            Self::Sweep(None) => Reason::new("the restored cluster's stale Nodes are being deleted"),
+            Self::Sweep(Some(why)) => Reason::new(format!("cannot delete the restored cluster's stale Nodes: {why}")),
+            Self::Leaving => Reason::new("it is being taken out of the cluster"),
+            Self::Stalled(name) => Reason::new("it did not finish joining in time, and was taken out again").with_fix(
+                format!("read its distro's log, mend the cause, and run `muster node retry {name}`"),
+            ),
             Self::OwnPreparation => Reason::new("waiting until this node is prepared"),
         }
     }
@@ -79,6 +102,10 @@ impl ControlPlane {
                     self.members().into_iter().filter(|peer| peer.name != controller.name).collect();
                 Order::Serve { servers: if others.is_empty() { self.members() } else { others } }
             }
+            (Membership::Leaving, _) => Order::Wait { reason: Gate::Leaving.reason() },
+            _ if controller.stalled => {
+                Order::Wait { reason: Gate::Stalled(controller.name.clone()).reason() }
+            }
             (Membership::Joiner, _) => Order::Join { servers: self.members() },
             (Membership::Founder, Phase::Withdrawing(grant)) => Order::StandDown { grant: grant.id },
             (Membership::Founder, Phase::Granted(grant) | Phase::Founded(Some(grant))) => {
@@ -86,8 +113,7 @@ impl ControlPlane {
             }
             _ => {
                 let rival = self.address_rival(id).map(|rival| Gate::SameAddress(rival.name.clone()));
-                let gate =
-                    rival.or_else(|| self.obstacle_to_founding()).or_else(|| self.obstacle_to_joining());
+                let gate = rival.or_else(|| self.obstacle_to_joining());
                 Order::Wait { reason: gate.unwrap_or(Gate::OwnPreparation).reason() }
             }
         }
@@ -104,6 +130,10 @@ impl ControlPlane {
     pub fn obstacle_to_founding(&self) -> Option<Gate> {
         match &self.phase {
             Phase::Gathering if self.outdated => Some(Gate::OutdatedStore),
+            Phase::Gathering if self.restoring.is_some() => Some(match self.names(Membership::Fenced) {
+                names if names.is_empty() => Gate::NoRestorer,
+                names => Gate::Fenced(names),
+            }),
             Phase::Gathering if self.controllers.is_empty() => Some(Gate::NoController),
             Phase::Gathering => Some(Gate::Gathering),
             Phase::Granted(_) => Some(Gate::Founders(self.names(Membership::Founder))),
@@ -112,14 +142,23 @@ impl ControlPlane {
                     self.with(Membership::Founder).filter(|(_, c)| c.standing.stood_down != Some(grant.id));
                 Some(Gate::StandingDown(running.map(|(_, founder)| founder.name.clone()).collect()))
             }
-            Phase::Founded(_) => None,
+            Phase::Founded(_) => {
+                self.restoring.as_ref().map(|restoring| Gate::Sweep(restoring.obstacle.clone()))
+            }
         }
     }
 
-    /// etcd takes a new member only while all that it lists are up.
     pub(super) fn obstacle_to_joining(&self) -> Option<Gate> {
         let late = self.names(Membership::Founder);
-        if self.external_datastore {
+        let down =
+            self.with(Membership::Member).find(|(id, _)| !self.serving().any(|serving| serving == *id));
+        if let Some(gate) = self.obstacle_to_founding() {
+            Some(gate)
+        } else if let Some(turn) = self.rollout.busy_controller() {
+            Some(Gate::Turn(turn.name.clone()))
+        } else if let Some((_, fenced)) = self.with(Membership::Fenced).find(|(_, c)| c.online || c.stalled) {
+            Some(Gate::Fenced(vec![fenced.name.clone()]))
+        } else if self.external_datastore {
             self.obstacle_to_sharing_datastore()
         } else if self.task_runner().is_none() {
             Some(Gate::NoServingController)
@@ -128,7 +167,8 @@ impl ControlPlane {
         } else if let Some(departure) = self.departures.values().next() {
             Some(Gate::Departure(departure.name.clone()))
         } else {
-            self.names(Membership::Joiner).pop().map(Gate::Joiner)
+            let joiner = self.names(Membership::Joiner).pop().map(Gate::Joiner);
+            joiner.or(down.map(|(_, member)| Gate::MemberDown(member.name.clone())))
         }
     }
 

@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
-use muster_common::ids::{GrantId, NodeId, NodeName};
+use muster_common::ids::{BackupId, GrantId, NodeId, NodeName, TurnId};
 use muster_common::timestamp::Timestamp;
 use muster_common::wire::{Peer, Standing};
 use serde::{Deserialize, Serialize};
+
+use super::turn::Rollout;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -21,6 +23,18 @@ pub struct ControlPlane {
     /// The cluster's data is on none of its controllers, and there is no quorum to keep.
     #[serde(default)]
     pub(super) external_datastore: bool,
+    #[serde(default)]
+    pub(super) rollout: Rollout,
+    #[serde(default)]
+    pub(super) restoring: Option<Restoring>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Restoring {
+    pub backup: BackupId,
+    pub id: TurnId,
+    /// Why the stale Nodes are not deleted yet.
+    pub obstacle: Option<String>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -32,7 +46,7 @@ pub(super) enum Phase {
     Granted(Grant),
     /// The grant cannot succeed. It stays on record until each founder has stopped or is removed.
     Withdrawing(Grant),
-    /// Final. The grant is kept for founders that start late.
+    /// Final, but for a restore. The grant is kept for founders that start late.
     Founded(Option<Grant>),
 }
 
@@ -53,6 +67,12 @@ pub(super) struct Controller {
     pub online: bool,
     pub prepared_since: Option<Timestamp>,
     pub standing: Standing,
+    /// When it was told to found or join.
+    #[serde(default)]
+    pub admitted_at: Option<Timestamp>,
+    /// It did not finish joining, and is not let in again until something has changed.
+    #[serde(default)]
+    pub stalled: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -64,6 +84,10 @@ pub(super) enum Membership {
     /// Told to join, and not yet seen serving.
     Joiner,
     Member,
+    /// It runs on until it is out of etcd, which may need its vote for that.
+    Leaving,
+    /// Told to stop and set its state aside, and not yet heard to have done so.
+    Fenced,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -83,11 +107,13 @@ impl Controller {
             online: true,
             prepared_since: None,
             standing: Standing::default(),
+            admitted_at: None,
+            stalled: false,
         }
     }
 
-    pub fn admit_as(&mut self, membership: Membership) {
-        self.membership = membership;
+    pub fn admit_as(&mut self, membership: Membership, now: Timestamp) {
+        (self.membership, self.admitted_at) = (membership, Some(now));
         self.etcd_address = self.standing.address;
     }
 
@@ -118,24 +144,63 @@ impl ControlPlane {
         !self.external_datastore && self.is_founded() && self.departures.contains_key(id)
     }
 
-    /// Whether a controller that has yet to report that it serves may be what etcd's quorum rests on.
-    pub fn needs_for_quorum(&self, id: &NodeId) -> bool {
-        let voters = self.with(Membership::Member).count() + self.with(Membership::Founder).count();
-        match self.controllers.get(id).map(|controller| controller.membership) {
-            _ if self.external_datastore => false,
-            Some(Membership::Founder) => {
-                self.is_founded() && (voters - 1) * 2 <= voters + self.departures.len()
-            }
-            // On k0s it votes from the moment that it is added.
-            Some(Membership::Joiner) => self.task_runner().is_none(),
-            _ => false,
+    pub fn controller_count(&self) -> u32 {
+        self.controllers.len() as u32
+    }
+
+    pub fn member_count(&self) -> usize {
+        self.with(Membership::Member).count()
+    }
+
+    pub fn rollout(&self) -> &Rollout {
+        &self.rollout
+    }
+
+    pub fn has_stalled(&self, id: &NodeId) -> bool {
+        self.controllers.get(id).is_some_and(|controller| controller.stalled)
+    }
+
+    pub(super) fn serving(&self) -> impl Iterator<Item = &NodeId> {
+        self.with(Membership::Member)
+            .filter(|(_, member)| member.online && member.standing.serving)
+            .map(|(id, _)| id)
+    }
+
+    /// The controller that is given the cluster's tasks: if possible, one that is not about to go down.
+    pub fn task_runner(&self) -> Option<&NodeId> {
+        self.serving().min_by_key(|id| self.rollout.turns.get(*id).is_some_and(|turn| turn.disturbs_etcd()))
+    }
+
+    pub(super) fn set_membership(&mut self, id: &NodeId, membership: Membership) {
+        if let Some(controller) = self.controllers.get_mut(id) {
+            controller.membership = membership;
         }
     }
 
-    /// The controller that is given the cluster's tasks.
-    pub fn task_runner(&self) -> Option<&NodeId> {
-        let mut members = self.with(Membership::Member);
-        members.find(|(_, member)| member.online && member.standing.serving).map(|(id, _)| id)
+    pub(super) fn fence(&mut self, id: &NodeId) {
+        if let Some(controller) = self.controllers.get_mut(id) {
+            (controller.membership, controller.prepared_since) = (Membership::Fenced, None);
+            // Should it get back in before it stops, that address is cleared again.
+            controller.standing.address = controller.etcd_address.take();
+        }
+    }
+
+    /// A report of the present term is word that it has stopped.
+    pub(super) fn release_if_fenced(&mut self, id: &NodeId) {
+        let Some(fenced) = self.controllers.get_mut(id).filter(|c| c.membership == Membership::Fenced) else {
+            return;
+        };
+        fenced.membership = Membership::Outside;
+        let (name, address) = (fenced.name.clone(), fenced.standing.address);
+        if self.restoring.is_none() {
+            self.note_departure(id, name, address);
+        }
+    }
+
+    /// Has whatever the controller may have left in the cluster cleared away.
+    pub(super) fn note_departure(&mut self, id: &NodeId, name: NodeName, address: Option<IpAddr>) {
+        let address = address.filter(|_| !self.external_datastore);
+        self.departures.insert(id.clone(), Departure { address, name, asked: false });
     }
 
     /// The controller that a kubeconfig should name when there is no endpoint.
@@ -157,7 +222,11 @@ impl ControlPlane {
     pub(super) fn candidates(&self) -> Vec<NodeId> {
         let mut found: Vec<_> = (self.with(Membership::Outside))
             .filter(|(id, controller)| {
-                controller.standing.address.is_some() && self.address_rival(id).is_none()
+                // An older agent would ignore the backup, and found an empty cluster.
+                let able = self.restoring.is_none() || controller.standing.term.is_some();
+                able && !controller.stalled
+                    && controller.standing.address.is_some()
+                    && self.address_rival(id).is_none()
             })
             .filter_map(|(id, controller)| Some((controller.prepared_since?, id.clone())))
             .collect();

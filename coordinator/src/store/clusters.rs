@@ -62,6 +62,8 @@ impl Cluster {
     }
 }
 
+const EARLIER: &str = "earlier spec of cluster";
+
 fn place(id: &ClusterId) -> String {
     format!("cluster {id}")
 }
@@ -82,7 +84,7 @@ impl Session<'_> {
             filled_pools: BTreeSet::new(),
             recovery: None,
         };
-        let insert = query("INSERT INTO clusters VALUES ($1, $2, 1, $3, $4) ON CONFLICT DO NOTHING")
+        let insert = query("INSERT INTO clusters VALUES ($1, $2, 1, $3, $4, '') ON CONFLICT DO NOTHING")
             .bind(state.id.as_str())
             .bind(definition.blueprint.spec.name.as_str())
             .bind(json(&state)?)
@@ -134,6 +136,22 @@ impl Session<'_> {
         let sealed = self.store.key.seal(&place(cluster.id()), &*cluster.definition)?;
         let update = query("UPDATE clusters SET sealed_definition = $1 WHERE id = $2");
         self.execute(update.bind(sealed).bind(cluster.id().as_str())).await.map(drop)
+    }
+
+    /// What `rollout undo` goes back to.
+    pub async fn earlier_blueprint(&mut self, id: &ClusterId) -> Result<Option<Blueprint>> {
+        let select = query("SELECT id, sealed_earlier FROM clusters WHERE id = $1 AND sealed_earlier <> ''");
+        Ok(self.unsealed(EARLIER, select.bind(id.as_str())).await?.pop())
+    }
+
+    pub async fn set_earlier_blueprint(
+        &mut self,
+        id: &ClusterId,
+        blueprint: Option<&Blueprint>,
+    ) -> Result<()> {
+        let sealed = blueprint.map(|blueprint| self.sealed(EARLIER, id.as_str(), blueprint)).transpose()?;
+        let update = query("UPDATE clusters SET sealed_earlier = $1 WHERE id = $2");
+        self.execute(update.bind(sealed.unwrap_or_default()).bind(id.as_str())).await.map(drop)
     }
 
     /// Its nodes, tokens and tasks go with it.

@@ -38,6 +38,7 @@ pub enum EventKind {
     Founded,
     StoreOutdated,
     JoinAdmitted,
+    JoinStalled,
     NodeApproved,
     NodeReady,
     NodeDegraded,

@@ -7,6 +7,7 @@ pub mod backups;
 pub mod recovery;
 
 mod artifacts;
+mod backlog;
 mod clusters;
 mod events;
 mod nodes;

@@ -5,7 +5,7 @@ use muster_common::digest::Sha256;
 use muster_common::ids::{ClusterId, NodeId, NodeName, PoolName, Term, TokenId};
 use muster_common::spec::{NodeView, Vars};
 use muster_common::timestamp::Timestamp;
-use muster_common::wire::{Facts, Reason, Report};
+use muster_common::wire::{Facts, Reason, Report, Standing};
 use serde::{Deserialize, Serialize};
 use sqlx::query;
 
@@ -38,6 +38,9 @@ pub struct Node {
     pub report: Option<Report>,
     #[serde(default)]
     pub term: Term,
+    /// For an agent that cannot say what it runs: the spec has since asked for something else.
+    #[serde(default)]
+    pub left_behind: bool,
     /// What its Node was last to be labeled and tainted with.
     #[serde(default)]
     pub labeled: Option<Sha256>,
@@ -61,6 +64,21 @@ pub enum Admission {
 impl Node {
     pub fn view(&self) -> NodeView<'_> {
         NodeView { id: &self.id, name: &self.name, pool: &self.pool, vars: &self.vars, facts: &self.facts }
+    }
+
+    /// What it last said of itself, unless that was of a term that is over.
+    pub fn standing(&self) -> Option<&Standing> {
+        self.report.as_ref().map(|report| &report.standing).filter(|standing| self.is_current(standing))
+    }
+
+    pub fn is_current(&self, standing: &Standing) -> bool {
+        standing.term.unwrap_or_default() >= self.term
+    }
+
+    /// From now on it is outside the cluster, whatever it still runs.
+    pub fn begin_term(&mut self) {
+        (self.term, self.joined) = (Term(self.term.0 + 1), false);
+        (self.labels_requested, self.labeled, self.left_behind) = (false, None, false);
     }
 
     pub fn is_admitted(&self) -> bool {
@@ -132,6 +150,11 @@ impl Session<'_> {
             "SELECT id, sealed_document FROM nodes WHERE cluster_id = $1 AND admission <> 'removed' ORDER BY pool, name",
         );
         self.unsealed(KIND, select.bind(cluster.as_str())).await
+    }
+
+    pub async fn admitted_nodes(&mut self, cluster: &ClusterId) -> Result<u32> {
+        let count = query("SELECT count(*) FROM nodes WHERE cluster_id = $1 AND admission = 'admitted'");
+        self.count(count.bind(cluster.as_str())).await
     }
 
     pub async fn seats_taken(&mut self, cluster: &ClusterId, pool: &PoolName) -> Result<u32> {

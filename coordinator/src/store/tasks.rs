@@ -31,6 +31,10 @@ impl Session<'_> {
         self.execute(query("DELETE FROM tasks WHERE id = $1").bind(id.as_str())).await.map(drop)
     }
 
+    pub async fn delete_tasks(&mut self, cluster: &ClusterId) -> Result<()> {
+        self.execute(query("DELETE FROM tasks WHERE cluster_id = $1").bind(cluster.as_str())).await.map(drop)
+    }
+
     /// One batch, which keeps an assignment small.
     pub async fn tasks(&mut self, cluster: &ClusterId) -> Result<Vec<StoredTask>> {
         let select = query("SELECT document FROM tasks WHERE cluster_id = $1 ORDER BY id LIMIT 100");

@@ -8,7 +8,7 @@ use muster_common::ids::NodeId;
 use muster_common::timestamp::Timestamp;
 use muster_common::wire::{Order, Standing};
 
-use super::{Change, ControlPlane, Decision, Policy, plan};
+use super::{Backlog, Change, ControlPlane, Decision, Policy, plan};
 
 fn id(n: u8) -> NodeId {
     format!("{n:012}").parse().unwrap()
@@ -22,6 +22,7 @@ fn prepared(n: u8) -> Standing {
 struct Bench {
     control: ControlPlane,
     policy: Policy,
+    backlog: Backlog,
     now: Timestamp,
     deadline: Option<Timestamp>,
 }
@@ -30,14 +31,15 @@ impl Bench {
     fn new(largest_set: usize) -> Self {
         Self {
             control: ControlPlane::default(),
-            policy: Policy { largest_set, external_datastore: false },
+            policy: Policy { largest_set, external_datastore: false, rollout: Default::default(), held: false },
+            backlog: Backlog::default(),
             now: Timestamp::from_millis(0),
             deadline: None,
         }
     }
 
     fn change(&mut self, change: Change) -> Vec<Decision> {
-        let plan = plan(&self.control, self.policy, change, self.now);
+        let plan = plan(&self.control, &self.policy, change, &self.backlog, self.now);
         // Through the stored form, as after a restart of the coordinator.
         self.control = serde_json::from_str(&serde_json::to_string(&plan.control).unwrap()).unwrap();
         self.deadline = plan.deadline;
@@ -49,7 +51,7 @@ impl Bench {
     }
 
     fn report(&mut self, n: u8, standing: Standing) -> Vec<Decision> {
-        self.change(Change::Reported(id(n), standing))
+        self.change(Change::Reported(id(n), Box::new(standing)))
     }
 
     fn pass(&mut self, time: Duration) {
