@@ -10,7 +10,7 @@ use muster_common::wire::{Delivery, LONG_POLL, Pending, Reason, RefusalCode, Ste
 use tokio::time::Instant;
 
 use super::Link;
-use super::enroll::{enroll, renew};
+use super::enroll::{enroll, renew, show_voucher};
 use super::session::{Session, explain_dates};
 use super::trouble::Trouble;
 use crate::agent::{Agent, Inbox};
@@ -81,12 +81,20 @@ impl Receiver<'_> {
                 Err(_) => {}
             }
         }
+        if agent.inbox.borrow().disowned {
+            // A coordinator that has taken the node back waits for its report.
+            link.restored.notify_waiters();
+        }
         let query = self.have.map(|tag| format!("?have={tag}")).unwrap_or_default();
         let request = Request::get(format!("{}{query}", route::ASSIGNMENT));
         let (had, asked) = (self.have, Instant::now());
         let response = self.session.send(&request.within(LONG_POLL + Duration::from_secs(10))).await?;
         if response.status != StatusCode::NO_CONTENT {
             self.accept(response.json()?)?;
+        } else if had.is_none() {
+            let reason = Reason::new("the coordinator was restored, and leaves this node as it is for now")
+                .with_fix("see `muster get clusters`");
+            agent.board.post(|posts| (posts.link, posts.wrong_clock) = (Some(reason), false));
         }
         if had.is_none() {
             link.restored.notify_waiters();
@@ -131,6 +139,8 @@ impl Receiver<'_> {
         self.have = None;
         let wrong_clock = matches!(trouble, Trouble::Dates);
         let mut reason = if wrong_clock { explain_dates(self.link).await } else { trouble.reason() };
+        let mut needs_operator =
+            matches!(trouble.code(), Some(RefusalCode::TokenRefused | RefusalCode::UnknownNode));
         match trouble.code() {
             Some(RefusalCode::CertificateExpired) if !self.expired => {
                 self.expired = true;
@@ -146,13 +156,18 @@ impl Receiver<'_> {
             }
             Some(RefusalCode::UnknownNode) => {
                 agent.inbox.send_if_modified(|inbox| !std::mem::replace(&mut inbox.disowned, true));
+                match show_voucher(agent, self.link, &mut self.session).await {
+                    Ok(true) => return EAGER,
+                    Err(awaited) if awaited.code() == Some(RefusalCode::NotAdmittedYet) => {
+                        (reason, needs_operator) = (awaited.reason(), false);
+                    }
+                    _ => {}
+                }
             }
             _ => {}
         }
         agent.board.alert(&reason);
         agent.board.post(|posts| (posts.link, posts.wrong_clock) = (Some(reason), wrong_clock));
-        let needs_operator =
-            matches!(trouble.code(), Some(RefusalCode::TokenRefused | RefusalCode::UnknownNode));
         if needs_operator { PATIENT } else { usual_cap(agent) }
     }
 }

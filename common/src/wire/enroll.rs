@@ -4,6 +4,7 @@ use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 
+use super::Report;
 use crate::distro::Arch;
 use crate::ids::{ClusterName, NodeId, NodeName, PoolName};
 use crate::secret::Secret;
@@ -35,6 +36,20 @@ pub struct Identity {
     /// PEM: the node's certificate, then its issuer.
     pub certificate: String,
     pub renew_after: Timestamp,
+    /// The node's record, which only the coordinator can read or make. See [`Return`].
+    #[serde(default)]
+    pub voucher: Option<String>,
+}
+
+/// `POST` [`Return`], with a certificate of any date: 204 once the coordinator knows the node again.
+pub const RETURN_ROUTE: &str = "/agent/v1/return";
+
+/// From a node that its coordinator does not know, as after a restore from an earlier backup.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Return {
+    pub voucher: String,
+    pub report: Report,
 }
 
 /// What a machine says of itself. The coordinator treats it as untrusted text.

@@ -14,7 +14,7 @@ use super::callers::{Member, Renewer};
 use super::{Peer, Shared, send_file};
 use crate::error::Result;
 
-const LARGEST_BODY: usize = 256 << 10;
+pub(super) const LARGEST_BODY: usize = 256 << 10;
 
 pub fn routes() -> Router<Shared> {
     Router::new()

@@ -43,6 +43,9 @@ pub struct Member(pub Node);
 /// An admitted node, whose certificate may have expired.
 pub struct Renewer(pub Node);
 
+/// The holder of a certificate from our CA, whom the store may not know.
+pub struct Claimant(pub NodeClaim);
+
 fn claim(parts: &Parts) -> Result<&NodeClaim> {
     let claim = parts.extensions.get::<Peer>().and_then(|peer| peer.claim.as_ref());
     claim.ok_or_else(|| {
@@ -60,6 +63,14 @@ impl FromRequestParts<Shared> for Member {
             coordinator.refuse_twin(&node, instance, peer.address).await?;
         }
         Ok(Self(node))
+    }
+}
+
+impl FromRequestParts<Shared> for Claimant {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, _: &Shared) -> Result<Self> {
+        claim(parts).cloned().map(Self)
     }
 }
 

@@ -181,7 +181,7 @@ impl Coordinator {
         node.admission = Admission::Admitted { certificate_expires: certificate.expires };
         edit.session.save_node(&node).await?;
         edit.note_if_filled(&node.pool).await?;
-        let cluster = edit.cluster.name().clone();
+        let (cluster, voucher) = (edit.cluster.name().clone(), self.voucher_for(&edit, &node)?);
         edit.commit().await?;
         self.presence.heard_from(&node.id);
         let Node { id, name, pool, .. } = node;
@@ -192,6 +192,7 @@ impl Coordinator {
             pool,
             certificate: certificate.chain,
             renew_after: certificate.renew_after,
+            voucher,
         })
     }
 }
@@ -266,7 +267,9 @@ impl Edit<'_> {
             Reason::new(format!("`nodeName` cannot be filled in: {}", reason.cause))
                 .with_fix("use `muster user-data --var`")
         });
-        Ok(no_name.or_else(|| admission::obstacle(&application)))
+        // Its token may have been revoked, and its seat or name taken, in the history that is lost.
+        let held = self.cluster.hold().map(Reason::new);
+        Ok(held.or(no_name).or_else(|| admission::obstacle(&application)))
     }
 
     async fn seat(&mut self, node: &mut Node) -> Result<()> {

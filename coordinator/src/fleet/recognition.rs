@@ -70,7 +70,9 @@ impl Coordinator {
         let Some(cluster) = self.store().read().await?.cluster(id).await? else {
             return Ok(cluster_is_gone());
         };
-        if !cluster.state.control.is_outdated() {
+        // After a restore that is no news, but it still rules out a founding.
+        let is_news = cluster.state.recovery.is_none() || !cluster.state.control.is_founded();
+        if is_news && !cluster.state.control.is_outdated() {
             self.replan(id, Change::StoreIsOutdated).await?;
         }
         let message = "the coordinator does not know this node: its database is an old copy";

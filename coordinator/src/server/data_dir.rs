@@ -10,6 +10,12 @@ use muster_common::secret::Secret;
 use crate::files;
 use crate::store::MasterKey;
 
+pub(super) const MASTER_KEY: &str = "master.key";
+pub(super) const ADMIN_TOKEN: &str = "admin.token";
+pub(super) const AGENTS: &str = "agents";
+pub(super) const ARTIFACTS: &str = "artifacts";
+pub(super) const LOCK: &str = "lock";
+
 #[derive(Debug, Clone)]
 pub struct DataDir(pub PathBuf);
 
@@ -31,7 +37,7 @@ impl DataDir {
     }
 
     pub fn admin_token_file(&self) -> PathBuf {
-        self.0.join("admin.token")
+        self.0.join(ADMIN_TOKEN)
     }
 
     /// The root certificate, for `curl --cacert` and for the CLI on this machine.
@@ -44,10 +50,15 @@ impl DataDir {
         self.0.join("urls")
     }
 
+    /// There while a restore is unfinished.
+    pub fn restoring_file(&self) -> PathBuf {
+        self.0.join("restoring")
+    }
+
     /// Creates the folder, and keeps other coordinators out of it until the result is dropped.
     pub fn claim(&self) -> Result<File> {
         files::create_private_dir(&self.0)?;
-        let path = self.0.join("lock");
+        let path = self.0.join(LOCK);
         let lock = File::create(&path).with_context(|| format!("cannot write {}", path.display()))?;
         lock.try_lock()
             .ok()
@@ -57,7 +68,7 @@ impl DataDir {
 
     /// Makes a key only for a store that has sealed nothing: a new one could open nothing.
     pub fn master_key(&self, store_holds_secrets: bool) -> Result<MasterKey> {
-        let path = self.0.join("master.key");
+        let path = self.0.join(MASTER_KEY);
         if store_holds_secrets && !path.exists() {
             bail!(
                 "{} is missing, and the database cannot be read without it; put it back from a backup",
@@ -70,7 +81,7 @@ impl DataDir {
 
     /// As its file holds it, once [`Self::master_key`] has made sure of that.
     pub fn master_key_text(&self) -> Result<Secret> {
-        files::read_if_present(&self.0.join("master.key"))?.map(Secret::new).context("master.key is missing")
+        files::read_if_present(&self.0.join(MASTER_KEY))?.map(Secret::new).context("master.key is missing")
     }
 
     /// Deleting the file gives a new token at the next start.

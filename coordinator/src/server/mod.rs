@@ -54,6 +54,13 @@ pub struct Options {
     pub backups: backups::Options,
 }
 
+/// The folder and the database that `--data-dir` and `--database` come to.
+pub fn locate(data_dir: Option<PathBuf>, database: Option<String>) -> Result<(DataDir, Database)> {
+    let data_dir = data_dir.map_or_else(DataDir::default_for_user, |dir| Ok(DataDir(dir)))?;
+    let database = database.map_or_else(|| Ok(Database::Sqlite(data_dir.database())), |url| url.parse())?;
+    Ok((data_dir, database))
+}
+
 /// A coordinator that holds its port and its folder, and answers once it is run.
 pub struct Server {
     pub coordinator: Arc<Coordinator>,
@@ -65,10 +72,13 @@ pub struct Server {
 
 impl Server {
     pub async fn prepare(options: Options) -> Result<Self> {
-        let data_dir = options.data_dir.map_or_else(DataDir::default_for_user, |dir| Ok(DataDir(dir)))?;
-        let database =
-            options.database.map_or_else(|| Ok(Database::Sqlite(data_dir.database())), |url| url.parse())?;
+        let (data_dir, database) = locate(options.data_dir, options.database)?;
         let claim = data_dir.claim()?;
+        ensure!(
+            !data_dir.restoring_file().exists(),
+            "a restore into {} was interrupted; run `muster coordinator restore` again to finish it",
+            data_dir.path().display()
+        );
         // Every node holds connections, and the usual soft limit is 1024.
         let _ = getrlimit(Resource::RLIMIT_NOFILE)
             .and_then(|(_, hard)| setrlimit(Resource::RLIMIT_NOFILE, hard, hard));
@@ -97,11 +107,11 @@ impl Server {
         // A new CA here would orphan every node, and user-data from it would found each cluster again.
         ensure!(established || known_root.is_none(), other_store());
         let key = data_dir.master_key(established)?;
-        let agent_shelf = Shelf::open(data_dir.path().join("agents"))?;
+        let agent_shelf = Shelf::open(data_dir.path().join(data_dir::AGENTS))?;
         let equipment = Equipment {
             store: store.unlock(key),
             urls,
-            artifacts: Shelf::open(data_dir.path().join("artifacts"))?,
+            artifacts: Shelf::open(data_dir.path().join(data_dir::ARTIFACTS))?,
             upstream: Upstream { mirror: options.mirror },
             agents: agents::stock(&agent_shelf, options.agent_dir.as_deref()).await?,
             agent_shelf,
@@ -120,6 +130,7 @@ impl Server {
             &data_dir.urls_file(),
             own_urls.map(|url| format!("{url}\n")).collect::<String>(),
         )?;
+        coordinator.resume_recovery(data_dir.clone()).await.map_err(Error::into_anyhow)?;
         let tls = tls::Tls::new(&coordinator.authority, hosts)?;
         Ok(Self { coordinator, data_dir, listener, tls, _claim: claim })
     }

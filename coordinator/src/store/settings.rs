@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result};
 use muster_common::digest::Sha256;
+use muster_common::timestamp::Timestamp;
 use sqlx::query;
 
 use super::Session;
@@ -16,6 +17,16 @@ impl Session<'_> {
         self.store.key.open(AUTHORITY, &sealed)
     }
 
+    pub async fn authority(&mut self) -> Result<AuthorityKeys> {
+        self.store.key.open(AUTHORITY, &self.setting(AUTHORITY).await?)
+    }
+
+    /// Above `last`, and by the clock above any other that was started from the same data.
+    pub async fn start_epoch(&mut self, last: u64, now: Timestamp) -> Result<u64> {
+        let epoch = (last + 1).max(now.millis().unsigned_abs());
+        self.set_setting("epoch", epoch.to_string()).await.map(|()| epoch)
+    }
+
     pub async fn epoch(&mut self) -> Result<u64> {
         self.setting_or("epoch", "1".to_owned()).await?.parse().context("the stored epoch is damaged")
     }
@@ -25,6 +36,17 @@ impl Session<'_> {
             query("INSERT INTO settings VALUES ($1, $2) ON CONFLICT DO NOTHING").bind(name).bind(default),
         )
         .await?;
+        self.setting(name).await
+    }
+
+    pub(super) async fn set_setting(&mut self, name: &str, value: String) -> Result<()> {
+        let upsert = query(
+            "INSERT INTO settings VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET value = excluded.value",
+        );
+        self.execute(upsert.bind(name).bind(value)).await.map(drop)
+    }
+
+    async fn setting(&mut self, name: &str) -> Result<String> {
         let value = self.text(query("SELECT value FROM settings WHERE name = $1").bind(name)).await?;
         value.with_context(|| format!("the setting {name} is missing"))
     }

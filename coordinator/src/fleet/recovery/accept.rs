@@ -1,0 +1,223 @@
+//! An operator's word that ends the hold on a cluster.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use muster_common::spec::{self, Blueprint, VersionChoice};
+use muster_common::wire::RefusalCode;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::error::{Error, Result};
+use crate::fleet::edit::Edit;
+use crate::fleet::{ApplyRequest, Coordinator, refusal_of};
+use crate::server::archive::release_numbers;
+use crate::store::recovery::{Difference, Recovery, Voucher};
+use crate::store::{Cluster, EventKind};
+
+/// An agent that is up tries its coordinator at least every 10 s, and shows its voucher at once.
+const TIME_TO_CALL_IN: Duration = Duration::from_secs(15);
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct AcceptRequest {
+    /// The current spec. Without it, nodes go back to the one in the backup.
+    pub apply: Option<ApplyRequest>,
+    /// Names or ids of nodes that were removed after the backup.
+    pub gone: Vec<String>,
+    /// Only say what would follow.
+    pub dry_run: bool,
+    /// The answer to a dry run. If it no longer holds, nothing is accepted.
+    pub expected: Option<Acceptance>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Acceptance {
+    /// What the cluster has that the backup lacks.
+    pub differences: Vec<String>,
+    pub consequences: Vec<String>,
+}
+
+impl Coordinator {
+    pub async fn accept(
+        self: &Arc<Self>,
+        name: &str,
+        request: &AcceptRequest,
+        operator: &str,
+    ) -> Result<Acceptance> {
+        let cluster = self.cluster_named(name).await?;
+        let given = match &request.apply {
+            Some(apply) => Some(self.blueprint_to_accept(&cluster, apply).await?),
+            None => None,
+        };
+        held(&cluster)?;
+        if may_be_founded(&cluster) {
+            tokio::time::sleep_until(self.recovery.started + TIME_TO_CALL_IN).await;
+        }
+        let mut edit = self.edit(cluster.id()).await?;
+        let recovery = held(&edit.cluster)?.clone();
+        if recovery.seen.generation.epoch > self.epoch {
+            return Err(outranked(edit, &recovery, request.dry_run).await?);
+        }
+        let blueprint = given.clone().unwrap_or_else(|| edit.cluster.blueprint().clone());
+        check_version(&recovery, &blueprint)?;
+
+        // All is tried in the transaction, so that a dry run meets every refusal.
+        let mut consequences = vec![spec_consequence(&recovery, given.is_some())];
+        let mut returned = edit.session.returned_nodes(cluster.id()).await?;
+        for name in &request.gone {
+            consequences.push(edit.strike_named(name, &mut returned).await?);
+        }
+        for voucher in &returned {
+            consequences.extend(edit.readmit(voucher, &blueprint, &recovery).await?);
+        }
+        consequences.extend(edit.open_questions(&recovery, &returned).await?);
+        edit.end_hold(&recovery, blueprint).await?;
+
+        let acceptance = Acceptance { differences: recovery.findings(), consequences };
+        if request.dry_run {
+            return Ok(acceptance);
+        }
+        if request.expected.as_ref().is_some_and(|expected| *expected != acceptance) {
+            return Err(Error::conflict(
+                "more nodes have reported meanwhile, and nothing was accepted; look again",
+            ));
+        }
+        let with = if given.is_some() { "a spec of their own" } else { "the spec of the backup" };
+        edit.event(EventKind::RecoveryAccepted, None, format!("{operator} ended the hold, with {with}"));
+        edit.commit().await?;
+        returned.iter().for_each(|voucher| self.presence.heard_from(&voucher.node.id));
+        Ok(acceptance)
+    }
+
+    async fn blueprint_to_accept(&self, cluster: &Cluster, request: &ApplyRequest) -> Result<Blueprint> {
+        let mut sent = |name: &str| {
+            request.sources.get(name).cloned().ok_or("the request's `sources` lacks this".to_owned())
+        };
+        let (reading, sources) = spec::read(&request.spec.0, &mut sent);
+        let refusal = refusal_of(&reading, request.file_name.as_deref().unwrap_or("spec"));
+        let (Some(mut spec), None) = (reading.spec, &refusal) else {
+            return Err(Error::refused(RefusalCode::InvalidSpec, refusal.unwrap_or_default()));
+        };
+        if spec.name != *cluster.name() {
+            return Err(Error::bad_request(format!("the spec is for {}, not {}", spec.name, cluster.name())));
+        }
+        self.pin_images(&mut spec, &request.archives)?;
+        let version = match &spec.version {
+            VersionChoice::Release(version) => version.clone(),
+            // A channel has moved on, and following it now would be an upgrade that nobody asked for.
+            VersionChoice::Channel(_) => {
+                let running = cluster.state.recovery.iter().flat_map(|recovery| &recovery.versions);
+                let stored = &cluster.blueprint().version;
+                let known = running.chain([stored]).filter(|version| version.distro() == stored.distro());
+                known.max_by_key(|version| release_numbers(version.as_str())).unwrap_or(stored).clone()
+            }
+        };
+        Ok(Blueprint { spec, version, sources })
+    }
+}
+
+fn held(cluster: &Cluster) -> Result<&Recovery> {
+    let recovery = cluster.state.recovery.as_ref().filter(|recovery| recovery.holds());
+    recovery.ok_or_else(|| {
+        Error::conflict(format!(
+            "{} is not held, so there is nothing to accept; use `muster apply`",
+            cluster.name()
+        ))
+    })
+}
+
+fn may_be_founded(cluster: &Cluster) -> bool {
+    !cluster.state.control.is_founded() && !cluster.state.control.is_outdated()
+}
+
+/// Agents would ignore this coordinator, whose epoch is fixed while it runs.
+async fn outranked(mut edit: Edit<'_>, recovery: &Recovery, dry_run: bool) -> Result<Error> {
+    if !dry_run {
+        edit.session.start_epoch(recovery.seen.generation.epoch, edit.now).await?;
+        edit.commit().await?;
+    }
+    Ok(Error::conflict(
+        "nodes have heard from a coordinator that was restored later than this one. If that one is gone for \
+         good, run this command with --yes, restart this coordinator, and accept again",
+    ))
+}
+
+fn check_version(recovery: &Recovery, blueprint: &Blueprint) -> Result<()> {
+    let minor = |version: &str| release_numbers(version).into_iter().take(2).collect::<Vec<_>>();
+    let wanted = &blueprint.version;
+    match recovery.versions.iter().find(|running| minor(running.as_str()) > minor(wanted.as_str())) {
+        Some(running) => Err(Error::conflict(format!(
+            "nodes run {running}, and Kubernetes cannot go back to {wanted}; give the current spec with -f"
+        ))),
+        None => Ok(()),
+    }
+}
+
+fn spec_consequence(recovery: &Recovery, given: bool) -> String {
+    let newer = [Difference::NewerSpec, Difference::NewerAssignment];
+    match (given, newer.iter().any(|difference| recovery.differences.contains_key(difference))) {
+        (true, _) => "nodes get the spec that you gave, and never the one in the backup",
+        (false, true) => {
+            "EVERY CHANGE TO THE SPEC SINCE THE BACKUP IS UNDONE: files, packages, labels, add-ons and the \
+             distro's settings go back, and nodes restart where that takes it; to keep them, use -f"
+        }
+        (false, false) => "nodes get the spec in the backup; none that has reported has a newer one",
+    }
+    .to_owned()
+}
+
+impl Edit<'_> {
+    /// What the operator is taking on trust.
+    async fn open_questions(&mut self, recovery: &Recovery, returned: &[Voucher]) -> Result<Vec<String>> {
+        let mut nodes = self.session.nodes(self.cluster.id()).await?;
+        nodes.retain(|node| returned.iter().all(|voucher| voucher.node.id != node.id));
+        let silent: Vec<_> =
+            nodes.iter().filter(|node| recovery.awaits(node)).map(|node| node.name.as_str()).collect();
+        let silent = (!silent.is_empty()).then(|| {
+            format!(
+                "not heard from, and compared on return: {}; name with --gone any that were removed",
+                silent.join(", ")
+            )
+        });
+        let founding = if may_be_founded(&self.cluster) {
+            Some(
+                "THE CLUSTER MAY NOW BE FOUNDED: if it has been founded since the backup, bring its controllers \
+                 online first, or there will be two",
+            )
+        } else {
+            (!self.cluster.state.control.is_founded())
+                .then_some("the cluster is not founded again, and waits for one of its controllers to report")
+        };
+        Ok(silent.into_iter().chain(founding.map(str::to_owned)).collect())
+    }
+
+    async fn end_hold(&mut self, recovery: &Recovery, blueprint: Blueprint) -> Result<()> {
+        self.session.forget_returned(self.cluster.id()).await?;
+        self.stop_listening().await?;
+        self.cluster.state.recovery = Some(Recovery {
+            listening: false,
+            doubts_founding: false,
+            known: recovery.seen,
+            differences: Default::default(),
+            versions: Default::default(),
+            ..recovery.clone()
+        });
+        let used = recovery.seen.generation.number.max(recovery.seen.spec_revision);
+        self.session.skip_revisions(&mut self.cluster, used.max(self.now.millis().unsigned_abs())).await?;
+        if *self.cluster.blueprint() == blueprint {
+            // Under a new revision all the same, so that each node says when it has caught up.
+            self.session.redefine_cluster(&mut self.cluster, blueprint).await?;
+        } else {
+            self.redefine(blueprint).await.map_err(|error| match error {
+                Error::Refused(refusal) if refusal.message.contains("pool ") => Error::refused(
+                    refusal.code,
+                    format!("{refusal}; name nodes that were removed after the backup with --gone"),
+                ),
+                other => other,
+            })?;
+        }
+        self.carry_on().await
+    }
+}

@@ -1,1 +1,0 @@
-//! The coordinator's own backup, as one file.
