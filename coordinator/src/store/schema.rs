@@ -6,7 +6,7 @@ use sqlx::Row;
 use super::LockedStore;
 
 /// Only ever appended to. A store's version is how many of these it has been through.
-const MIGRATIONS: &[&str] =
+pub(super) const MIGRATIONS: &[&str] =
     &[include_str!("../../migrations/0001_initial.sql"), include_str!("../../migrations/0002_backlog.sql")];
 
 /// Any number will do, as long as every coordinator uses it.
