@@ -47,3 +47,9 @@ impl From<anyhow::Error> for Halt {
         Self::from_error(&error, "correct this on the node or in the spec; the agent keeps trying")
     }
 }
+
+/// An error in one line, with what its command said last.
+pub fn with_last_line(error: &anyhow::Error) -> String {
+    let said = error.downcast_ref::<CommandFailed>().and_then(|failed| failed.log.last());
+    said.map_or_else(|| format!("{error:#}"), |said| format!("{error:#}: {said}"))
+}

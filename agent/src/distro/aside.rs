@@ -14,11 +14,12 @@ pub fn is_no_state(path: &Path) -> bool {
     path.ends_with(FOLDER) || path.ends_with("lost+found")
 }
 
-/// Moves all but the image bundles into a new folder called `label`.
+/// Moves all but the image bundles and pods' volumes into a new folder called `label`.
 pub fn set_aside(root: &Root, layout: &Layout, label: &str) -> Result<()> {
     let mount_points = mounts::read(root)?.iter().map(|mount| root.at(&mount.point)).collect();
-    let images = root.at(layout.in_data(layout.images));
-    let mover = Mover { mount_points, images: images.canonicalize().unwrap_or(images), label };
+    let kept = [layout.images].into_iter().chain(layout.storage).map(|name| root.at(layout.in_data(name)));
+    let mover =
+        Mover { mount_points, kept: kept.map(|path| path.canonicalize().unwrap_or(path)).collect(), label };
     for folder in layout.state_folders().filter_map(|folder| root.at(folder).canonicalize().ok()) {
         mover.empty(&folder, &mover.destination(&folder))?;
     }
@@ -27,7 +28,7 @@ pub fn set_aside(root: &Root, layout: &Layout, label: &str) -> Result<()> {
 
 struct Mover<'a> {
     mount_points: Vec<PathBuf>,
-    images: PathBuf,
+    kept: Vec<PathBuf>,
     label: &'a str,
 }
 
@@ -39,9 +40,11 @@ impl Mover<'_> {
     }
 
     fn empty(&self, folder: &Path, destination: &Path) -> Result<()> {
-        for path in fs::list(folder)?.into_iter().filter(|path| !is_no_state(path) && *path != self.images) {
+        for path in
+            fs::list(folder)?.into_iter().filter(|path| !is_no_state(path) && !self.kept.contains(path))
+        {
             let target = destination.join(path.file_name().unwrap_or_default());
-            let mut fixed = self.mount_points.iter().chain([&self.images]);
+            let mut fixed = self.mount_points.iter().chain(&self.kept);
             if self.mount_points.contains(&path) {
                 if path.is_dir() {
                     self.empty(&path, &self.destination(&path))?;
@@ -71,8 +74,13 @@ mod tests {
         let layout = Layout::of(Distro::K3s);
         machine
             .write("/proc/self/mountinfo", "1 0 8:1 / /var/lib/rancher/k3s/server/db rw - ext4 /dev/b rw\n");
-        for file in ["server/token", "server/db/etcd/name", "agent/images/a.tar", "agent/kubelet.kubeconfig"]
-        {
+        for file in [
+            "server/token",
+            "server/db/etcd/name",
+            "agent/images/a.tar",
+            "storage/pvc/a",
+            "agent/kubelet.kubeconfig",
+        ] {
             machine.write(&layout.in_data(file), "first");
         }
         set_aside(&machine.root, layout, "old").unwrap();
@@ -80,6 +88,7 @@ mod tests {
         set_aside(&machine.root, layout, "old").unwrap();
         for (file, text) in [
             ("agent/images/a.tar", "first"),
+            ("storage/pvc/a", "first"),
             (".muster-aside/old-1/agent/kubelet.kubeconfig", "first"),
             (".muster-aside/old-1/server/token", "first"),
             (".muster-aside/old-2/server/token", "second"),

@@ -67,6 +67,24 @@ pub async fn unmount_all(root: &Root, layout: &Layout) -> Result<()> {
     Ok(())
 }
 
+/// A node that enters again may get another pod range, which a bridge with the old one would refuse.
+pub async fn clear_network(root: &Root) -> Result<()> {
+    const DEVICES: [&str; 8] = [
+        "cni0",
+        "flannel.1",
+        "flannel-v6.1",
+        "flannel-wg",
+        "flannel-wg-v6",
+        "kube-bridge",
+        "kube-ipvs0",
+        "vxlan.calico",
+    ];
+    for device in DEVICES.into_iter().filter(|device| root.at(format!("/sys/class/net/{device}")).exists()) {
+        Command::find(root, "ip")?.args(["link", "delete", device]).run().await?;
+    }
+    Ok(())
+}
+
 fn is_pod_mount(layout: &Layout, point: &Path) -> bool {
     let kubelets = [layout.in_data("kubelet")]
         .into_iter()

@@ -1,8 +1,11 @@
 //! Where each distro keeps things.
 
+use std::path::PathBuf;
+use std::time::UNIX_EPOCH;
+
 use muster_common::distro::{Distro, Role};
 
-use crate::system::Root;
+use crate::system::{Root, fs};
 
 pub struct Layout {
     pub data: &'static str,
@@ -18,6 +21,10 @@ pub struct Layout {
     pub sqlite: &'static str,
     /// What etcd makes, in this order, when it becomes a member.
     etcd: &'static [&'static str],
+    /// What gets a kubelet into its cluster. Without them it enters anew, with the join token.
+    pub ties: &'static [&'static str],
+    /// The volumes of the distro's own storage class, which outlive its state.
+    pub storage: Option<&'static str>,
     /// A controller's, then a worker's.
     pub services: [&'static str; 2],
 }
@@ -30,6 +37,8 @@ const K0S: Layout = Layout {
     traces: &["etcd/member", "db/state.db", "pki/ca.key", "kubelet.conf"],
     sqlite: "db/state.db",
     etcd: &["etcd/member/snap/db", "etcd/member/wal"],
+    ties: &["kubelet.conf", "kubelet/pki/kubelet-client-current.pem", "worker-profile.yaml"],
+    storage: None,
     services: ["k0scontroller", "k0sworker"],
 };
 
@@ -47,6 +56,8 @@ const K3S: Layout = Layout {
     ],
     sqlite: "server/db/state.db",
     etcd: &["server/db/etcd/member/wal"],
+    ties: &["agent/client-kubelet.crt", "agent/etc/k3s-agent-load-balancer.json"],
+    storage: Some("storage"),
     services: ["k3s", "k3s-agent"],
 };
 
@@ -73,6 +84,19 @@ impl Layout {
     /// With the database alone, k0s would skip joining and etcd would begin a cluster of its own.
     pub fn has_whole_etcd_data(&self, root: &Root) -> bool {
         self.etcd.iter().all(|path| root.at(self.in_data(path)).exists())
+    }
+
+    /// When etcd or SQLite last wrote, in nanoseconds; 0 if neither has.
+    pub fn datastore_written(&self, root: &Root) -> u64 {
+        let logs = self.etcd.last().and_then(|wal| fs::list(&root.at(self.in_data(wal))).ok());
+        let sqlite = ["", "-wal"].map(|ending| root.at(self.in_data(self.sqlite) + ending));
+        let written = |file: PathBuf| file.metadata().ok()?.modified().ok()?.duration_since(UNIX_EPOCH).ok();
+        logs.into_iter()
+            .flatten()
+            .chain(sqlite)
+            .filter_map(written)
+            .max()
+            .map_or(0, |at| at.as_nanos() as u64)
     }
 
     pub fn state_folders(&self) -> impl Iterator<Item = &'static str> {

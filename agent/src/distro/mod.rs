@@ -11,9 +11,10 @@ pub mod k3s;
 pub mod preflight;
 pub mod proxy;
 pub mod registries;
+pub mod ties;
 
 mod layout;
 mod plan;
 
 pub use layout::Layout;
-pub use plan::{Entry, Plan, PlannedFile, Spec};
+pub use plan::{Entry, Plan, PlannedFile, Spec, api_port};

@@ -1,12 +1,31 @@
 //! The spec's `environment`, in the file that the distro's service reads when it starts.
 
+use std::collections::BTreeMap;
+
+use muster_common::secret::Secret;
+
 use super::Job;
+use super::setting_file::HEADER;
 use crate::halt::Halt;
 use crate::init::{ENVIRONMENT_FILE, environment_text};
+use crate::system::{Root, fs};
 
 pub async fn apply(job: &Job<'_>) -> Result<(), Halt> {
-    let variables = job.host.environment.iter().map(|(name, value)| (name.as_str(), value.expose()));
-    Ok(job.keep_lines("environment", ENVIRONMENT_FILE, &environment_text(variables), 0o600).await?)
+    Ok(job.keep_lines("environment", ENVIRONMENT_FILE, &lines(&job.host.environment), 0o600).await?)
+}
+
+/// The same outside a host's stages, for a member. Says whether the file changed.
+pub fn write_environment(root: &Root, variables: &BTreeMap<String, Secret>) -> anyhow::Result<bool> {
+    let path = root.at(ENVIRONMENT_FILE);
+    if !variables.is_empty() {
+        return fs::ensure(&path, format!("{HEADER}{}", lines(variables)).as_bytes(), 0o600);
+    }
+    let is_own = root.text(ENVIRONMENT_FILE).starts_with(HEADER);
+    if is_own { fs::remove(&path).map(|()| true) } else { Ok(false) }
+}
+
+fn lines(variables: &BTreeMap<String, Secret>) -> String {
+    environment_text(variables.iter().map(|(name, value)| (name.as_str(), value.expose())))
 }
 
 #[cfg(test)]

@@ -18,5 +18,6 @@ mod stage;
 mod sysctl;
 mod units;
 
+pub use environment::write_environment;
 pub use job::{Change, Job, Later, Surroundings, Waits};
 pub use stage::Stage;

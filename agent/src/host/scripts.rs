@@ -32,6 +32,18 @@ pub async fn apply(job: &Job<'_>) -> Result<(), Halt> {
     Ok(())
 }
 
+/// Runs one list of a hook that keeps no record of its progress, such as `backup.before`.
+pub async fn run_hook(job: &Job<'_>, name: &str, scripts: &[Secret]) -> Result<()> {
+    for (script, number) in scripts.iter().zip(1..) {
+        let stem = job.store.path("run").join(format!("{}-{number}", name.replace('.', "-")));
+        execute(job, script, &stem)
+            .await
+            .with_context(|| format!("script {number} of `hooks.{name}` failed"))?;
+        job.changed("hook", format!("{name} {number}"), "run");
+    }
+    Ok(())
+}
+
 async fn execute_unless_overtaken(
     job: &Job<'_>,
     script: &Secret,

@@ -64,7 +64,7 @@ impl<'a> Api<'a> {
 }
 
 /// Where the API is, and how this node proves itself there.
-fn client_tls(root: &Root, subject: &Subject) -> Result<(Endpoint, ClientConfig)> {
+pub(super) fn client_tls(root: &Root, subject: &Subject) -> Result<(Endpoint, ClientConfig)> {
     let access = kubeconfig::access(root, subject.distro, subject.role)?;
     let tls = trusting(&subject.credentials.server_ca)?
         .with_client_auth_cert(parse_certificates(&access.certificate)?, parse_key(&access.key)?)?;

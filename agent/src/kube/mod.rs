@@ -2,9 +2,13 @@
 
 mod addons;
 mod api;
+mod drain;
+mod etcd;
+mod forget;
 mod kubeconfig;
 mod labels;
 mod observe;
+mod peers;
 mod readiness;
 mod tasks;
 
@@ -17,6 +21,7 @@ use muster_common::endpoint::Endpoint;
 use muster_common::ids::NodeName;
 use muster_common::wire::{Assignment, Credentials};
 pub use observe::observe;
+pub use peers::count_ready;
 pub use tasks::perform_tasks;
 
 use crate::agent::Agent;

@@ -29,6 +29,8 @@ const SLOW: Duration = Duration::from_secs(45);
 const ABSENT: Duration = Duration::from_secs(8);
 /// A process that lasts this long is not one that keeps exiting.
 const STEADY: Duration = Duration::from_secs(30);
+/// With this many exits in a row, or no process for this long, waiting is of no more use.
+const HOPELESS: (u32, Duration) = (5, Duration::from_secs(20));
 const LOG_REFRESH: Duration = Duration::from_secs(10);
 
 pub async fn observe(agent: &Agent) {
@@ -100,7 +102,11 @@ impl Observer<'_> {
                 (health, pause)
             }
         };
-        board.post(|posts| (posts.health, posts.standing.serving) = (Some(health), serving));
+        let hopeless =
+            self.exits >= HOPELESS.0 || (self.process.is_none() && self.seen_running.elapsed() > HOPELESS.1);
+        board.post(|posts| {
+            (posts.health, posts.standing.serving, posts.hopeless) = (Some(health), serving, hopeless)
+        });
         pause
     }
 
@@ -115,7 +121,7 @@ impl Observer<'_> {
     async fn explain(&mut self, cause: String, slow: bool) -> Condition {
         let absent = self.process.is_none() && self.seen_running.elapsed() > ABSENT;
         let crashing = self.exits >= 2;
-        let was_ready = self.agent.record().life.is_some_and(|life| life.was_ready);
+        let was_ready = self.agent.record().life.is_some_and(|life| life.was_ready && life.trial.is_none());
         let state = match (was_ready, crashing || absent) {
             (true, _) => NodeState::Degraded,
             (false, true) => NodeState::Failed,

@@ -1,15 +1,18 @@
-//! The hooks that wait for the distro: `apply.after` and `reset`.
+//! The hooks that wait for the distro: `apply.after`, `upgrade`, `backup` and `reset`.
 
 use std::borrow::Cow;
 use std::time::Duration;
 
-use muster_common::wire::{Assignment, Host, NodeState, Pending, Reason, Step, StepState};
+use muster_common::secret::Secret;
+use muster_common::wire::{Assignment, Hooks, Host, NodeState, Pending, Reason, Step, StepState};
 
 use super::Node;
 use super::steps::{Stopped, at};
 use super::surroundings::Enrolled;
-use crate::host::Job;
+use crate::agent::Agent;
 use crate::host::scripts::{self, Moment};
+use crate::host::{Job, Waits};
+use crate::link::Link;
 use crate::progress::Condition;
 
 const AFTER_APPLY: Step = Step(Cow::Borrowed("after-apply"));
@@ -20,6 +23,20 @@ fn host_of(assignment: &Assignment) -> Option<&Host> {
         Pending::Ready(setup) => Some(&setup.host),
         Pending::Awaited(_) => None,
     }
+}
+
+/// Runs the list that `pick` chooses, which messages call `name`.
+pub async fn run_hook(
+    agent: &Agent,
+    link: &Link,
+    assignment: &Assignment,
+    name: &str,
+    pick: impl FnOnce(&Hooks) -> &Vec<Secret>,
+) -> anyhow::Result<()> {
+    let Some(host) = host_of(assignment) else { return Ok(()) };
+    let (surroundings, waits) = (&Enrolled { agent, link, assignment }, &Waits::default());
+    let job = Job { root: &agent.root, store: &agent.store, host, dry_run: false, waits, surroundings };
+    scripts::run_hook(&job, name, pick(&host.hooks)).await
 }
 
 impl Node<'_> {

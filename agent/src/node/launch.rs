@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use muster_common::digest::Sha256;
-use muster_common::distro::Role;
+use muster_common::distro::{Distro, Role};
 use muster_common::random_bytes;
 use muster_common::secret::Secret;
 use muster_common::wire::{Assignment, NodeState, Peer, Reason, Step, StepState};
@@ -11,8 +11,9 @@ use super::order::Way;
 use super::steps::{Stopped, at, fingerprint};
 use super::{Node, address};
 use crate::agent::{Agent, announce};
-use crate::distro::{Entry, Layout, Spec, preflight, proxy};
+use crate::distro::{Entry, Layout, Spec, binary, preflight, proxy, ties};
 use crate::halt::Halt;
+use crate::host::write_environment;
 use crate::init::{AGENT_SERVICE, ENVIRONMENT_FILE, Kind, Service, Unit};
 use crate::kube::Subject;
 use crate::progress::Condition;
@@ -39,7 +40,9 @@ impl Node<'_> {
             }
             Way::Rejoin => self.present_server().map(Entry::Join),
             Way::Stay(_) if assignment.role == Role::Single => Ok(Entry::Resume),
-            Way::Stay(servers) => self.server_for_member(assignment, settings, servers).map(Entry::Join),
+            Way::Stay(servers) => {
+                self.server_for_member(assignment, settings, servers).await.map(Entry::Join)
+            }
         };
         let entry = entry.map_err(at(Step::CONNECT))?;
         agent.board.mark(&Step::CONNECT, StepState::Done);
@@ -47,6 +50,9 @@ impl Node<'_> {
         let member = matches!(way, Way::Stay(_));
         let service = Service::new(&agent.root, Layout::of(assignment.distro).service(assignment.role));
         let service = service.map_err(at(Step::CONFIGURE))?;
+        if agent.record().life.is_some_and(|life| life.restart_due) {
+            self.stop_for_restart(assignment, basis, &service).await?;
+        }
         let input = (basis, &assignment.name, format!("{entry:?}"), member, &assignment.credentials);
         let configured = configure(agent, assignment, basis, entry, member, &service);
         self.steps.run(Step::CONFIGURE, "writing the distro's configuration", &input, configured).await?;
@@ -60,19 +66,53 @@ impl Node<'_> {
                 .await?;
         }
 
-        let environment = agent.root.text(ENVIRONMENT_FILE);
+        let follows_server = ties::depends_on_server(&agent.root, assignment.distro, assignment.role);
         let launch = Launch {
-            settings: fingerprint(&(settings, &basis.binary, &assignment.name, environment)),
+            settings: inputs(agent, assignment, basis),
             address: basis.address.ip,
-            // To a member, another server is no reason to start again.
-            server: agent
-                .record()
-                .life
-                .and_then(|life| if life.joined { life.launched?.server } else { life.server }),
+            // To most members, another server is no reason to start again.
+            server: agent.record().life.and_then(|life| {
+                if life.joined && !follows_server { life.launched?.server } else { life.server }
+            }),
         };
         let started = async { Ok(start(agent, assignment, &service, &launch).await?) };
         self.steps.run(Step::START, "starting the distro", &launch, started).await
     }
+
+    async fn stop_for_restart(
+        &mut self,
+        assignment: &Assignment,
+        basis: &Basis,
+        service: &Service,
+    ) -> Result<(), Stopped> {
+        let (agent, root) = (self.agent, &self.agent.root);
+        self.steps.forget();
+        stop_watching(agent, assignment);
+        service.stop().await.map_err(at(Step::START))?;
+        let written = Layout::of(assignment.distro).datastore_written(root);
+        self.amend_trial(|trial| _ = trial.datastore_written.get_or_insert(written))?;
+        if agent.record().life.is_some_and(|life| life.untie_due) {
+            ties::untie(root, assignment.distro).map_err(at(Step::START))?;
+        }
+        binary::activate(root, &basis.binary).await.map_err(at(Step::INSTALL))?;
+        agent.remember(|record| record.installed = Some(basis.binary.clone())).map_err(at(Step::INSTALL))
+    }
+}
+
+/// Names all that the distro would be started with.
+pub(super) fn inputs(agent: &Agent, assignment: &Assignment, basis: &Basis) -> Sha256 {
+    fingerprint(&(&basis.settings, &basis.binary, &assignment.name, agent.root.text(ENVIRONMENT_FILE)))
+}
+
+fn stop_watching(agent: &Agent, assignment: &Assignment) {
+    announce(&agent.watched, None);
+    let restarting = Reason::new(format!("{} is restarting", assignment.distro));
+    agent.board.post(|posts| {
+        (posts.standing.serving, posts.hopeless) = (false, false);
+        posts.health = Some(Condition::new(NodeState::Starting, Step::START, restarting));
+        // It was due to the process that is being stopped.
+        posts.standing.certificates.iter_mut().for_each(|certificates| certificates.renewal_due = false);
+    });
 }
 
 /// A founder that is not in its own member list would be shut out, or found a cluster by itself.
@@ -97,6 +137,7 @@ async fn configure(
     if agent.record().life.is_none() {
         preflight::check(&agent.root, &agent.record())?;
     }
+    let before = agent.record().life;
     let node_password = agent
         .record()
         .node_password
@@ -117,10 +158,19 @@ async fn configure(
     let layout = Layout::of(assignment.distro);
     let on_sqlite = entry == Entry::Resume && !basis.settings.has_external_datastore();
     let required_file = on_sqlite.then(|| layout.in_data(layout.sqlite));
+    if let (Distro::K0s, Role::Worker, Entry::Join(server)) = (assignment.distro, assignment.role, &entry) {
+        ties::point_k0s_worker_at(&agent.root, server)?;
+    }
     let settings = &basis.settings;
     let plan = Spec { assignment, settings, address: &basis.address, entry, node_password: &node_password }
         .plan()?;
-    plan.write(&agent.root)?;
+    let mut rewritten = plan.write(&agent.root)?;
+    if let Some(variables) = &basis.environment {
+        rewritten.extend(write_environment(&agent.root, variables)?.then(|| ENVIRONMENT_FILE.to_owned()));
+    }
+    if before.is_some_and(|life| life.joined && !life.restart_due && Some(life) == agent.record().life) {
+        crate::drift::rewrote(agent, rewritten);
+    }
     proxy::write(&agent.root, assignment, settings, basis.address.ip)?;
     let unit = Unit {
         kind: Kind::Distro,
@@ -145,18 +195,23 @@ async fn configure(
 
 async fn start(agent: &Agent, assignment: &Assignment, service: &Service, launch: &Launch) -> Result<()> {
     let life = agent.record().life.context("the distro has not been configured")?;
-    // A member is restarted only if the address that it runs with is of no more use.
+    // Out of turn, a member is restarted only if an address that it runs with is of no more use.
     let outdated = life.launched.as_ref().is_some_and(|launched| {
-        if life.joined { launched.address != launch.address } else { launched != launch }
+        if life.joined {
+            (launched.address, &launched.server) != (launch.address, &launch.server)
+        } else {
+            launched != launch
+        }
     });
     if outdated {
-        announce(&agent.watched, None);
-        agent.board.post(|posts| posts.standing.serving = false);
+        stop_watching(agent, assignment);
         service.stop().await?;
     }
     // Before the start, so that no running distro is ever without a record of its settings.
-    if outdated || life.launched.is_none() {
-        agent.remember_of_life(|life| life.launched = Some(launch.clone()))?;
+    if outdated || life.restart_due || life.launched.is_none() {
+        agent.remember_of_life(|life| {
+            (life.launched, life.restart_due, life.untie_due) = (Some(launch.clone()), false, false);
+        })?;
     }
     service.start().await?;
     agent.board.mark(&Step::START, StepState::Done);

@@ -8,13 +8,17 @@ mod hooks;
 mod launch;
 mod order;
 mod prepare;
+mod restart;
 mod retire;
 mod server;
+mod staging;
 mod steps;
 mod surroundings;
+mod trial;
 
 use std::time::Duration;
 
+pub use hooks::run_hook;
 use muster_common::distro::Role;
 use muster_common::wire::{Assignment, NodeState, Order, Reason, Step};
 use order::{Action, Way, decide};
@@ -23,7 +27,7 @@ use steps::{Steps, Stopped, at};
 use crate::agent::{Agent, Inbox, announce};
 use crate::backoff::{Backoff, PATIENT};
 use crate::distro::Layout;
-use crate::halt::{Halt, RARELY};
+use crate::halt::{Halt, RARELY, SOON};
 use crate::host::{Waits, volumes};
 use crate::kube::Subject;
 use crate::link::Link;
@@ -31,25 +35,37 @@ use crate::progress::Condition;
 
 pub async fn reconcile(agent: &Agent, link: &Link) {
     let waits = Waits::default();
-    let mut node = Node { agent, link, waits: &waits, steps: Steps::new(agent) };
+    let mut node = Node {
+        agent,
+        link,
+        waits: &waits,
+        steps: Steps::new(agent),
+        staging: false,
+        stopwatch: Default::default(),
+    };
     let mut downloaded = agent.downloaded.subscribe();
     let mut backoff = Backoff::default();
     loop {
+        let at_work = link.at_work.lock().await;
         let inbox = node.steps.begin_pass();
+        node.staging = false;
         downloaded.mark_unchanged();
         let stopped = node.pass(&inbox).await.err();
-        let downloading = stopped.as_ref().is_some_and(|stopped| stopped.step == Step::DOWNLOAD);
+        let downloading =
+            node.staging || stopped.as_ref().is_some_and(|stopped| stopped.step == Step::DOWNLOAD);
         let superseded = matches!(stopped, Some(Stopped { halt: Halt::Superseded, .. }));
-        let finished = stopped.is_none() && !inbox.disowned;
+        let on_trial = agent.record().life.is_some_and(|life| life.trial.is_some());
+        let finished = stopped.is_none() && !inbox.disowned && !on_trial;
         crate::drift::end_of_pass(agent, finished);
         let pause = node.steps.end_pass(stopped, || backoff.next(PATIENT));
         // The server that a joiner was started with may die, and no assignment need tell of it.
         let joining = agent.record().life.is_some_and(|life| !life.joined && life.server.is_some());
-        let pause = pause.or(joining.then_some(RARELY));
+        let pause = pause.or(joining.then_some(RARELY)).or(on_trial.then_some(SOON));
         // Not before: `ready` with this generation tells `muster wait` that the change has been made.
-        if let Some(delivery) = inbox.delivery.filter(|_| !superseded) {
+        if let Some(delivery) = inbox.delivery.filter(|_| !superseded && !on_trial) {
             agent.board.post(|posts| posts.generation = delivery.generation);
         }
+        drop(at_work);
         tokio::select! {
             () = node.steps.news() => backoff.reset(),
             () = agent.recheck.notified() => node.steps.forget(),
@@ -65,6 +81,9 @@ struct Node<'a> {
     link: &'a Link,
     waits: &'a Waits,
     steps: Steps<'a>,
+    /// This pass waits for a binary that the next turn will need.
+    staging: bool,
+    stopwatch: trial::Stopwatch,
 }
 
 impl Node<'_> {
@@ -81,7 +100,10 @@ impl Node<'_> {
             self.set_aside().await?;
         }
         self.check_sameness(assignment)?;
-        if agent.record().life.is_some_and(|life| life.launched.is_some()) {
+        if assignment.upkeep.term > record.term {
+            self.begin_term(assignment).await?;
+        }
+        if agent.record().life.is_some_and(|life| life.launched.is_some() && !life.restart_due) {
             announce(&agent.watched, Some(Subject::of(agent, assignment)));
         }
         if inbox.disowned {
@@ -120,6 +142,13 @@ impl Node<'_> {
             agent.board.alert(reason);
         }
 
+        if agent.credentials_lapsed.take() && agent.record().joined() {
+            agent
+                .remember_of_life(|life| (life.restart_due, life.untie_due) = (true, true))
+                .map_err(at(Step::START))?;
+        }
+        self.judge_trial(assignment).await?;
+
         // A member runs on what it had, so that no fault in a newer assignment can keep it down.
         let resumed = match (&action, agent.record().life.and_then(|life| life.basis)) {
             (Action::Launch(way @ (Way::Stay(_) | Way::Rejoin)), Some(basis)) => match mounted {
@@ -129,10 +158,18 @@ impl Node<'_> {
             _ => Ok(()),
         };
 
+        // A slow step must not keep the node from going back in time.
+        if agent.record().life.is_some_and(|life| life.trial.is_some()) {
+            return resumed;
+        }
+
         // Even if that failed, since the newer assignment may be the cure.
         let prepared = self.prepare(assignment).await;
         if !matches!(prepared, Err(Stopped { halt: Halt::Superseded, .. })) {
-            agent.board.post(|posts| posts.standing.prepared = prepared.is_ok());
+            agent.board.post(|posts| {
+                posts.standing.prepared = prepared.is_ok();
+                posts.standing.staged = posts.standing.staged.filter(|_| prepared.is_ok());
+            });
         }
         let prepared = prepared.map_err(|stopped| match stopped.halt {
             Halt::Superseded => stopped,
@@ -145,7 +182,11 @@ impl Node<'_> {
             Action::Hold(reason) => Err(at(Step::WAITING)(Halt::until_told(reason))),
             Action::Refuse(reason) => Err(at(Step::WAITING)(Halt::Failed { reason, log: Vec::new() })),
             Action::Launch(way) => {
-                self.launch(assignment, &prepared, way).await?;
+                if agent.record().joined() {
+                    self.keep_up(assignment, prepared, way, inbox.fresh).await?;
+                } else {
+                    self.launch(assignment, &prepared, way).await?;
+                }
                 self.after_apply(assignment).await
             }
             Action::SetAside | Action::Acknowledge(_) => unreachable!("the loop above acts on these"),

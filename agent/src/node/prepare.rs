@@ -3,16 +3,15 @@
 use std::path::Path;
 
 use muster_common::distro::{Distro, Role};
-use muster_common::wire::{Artifact, Assignment, Host, Pending, Reason, Step, StepState};
+use muster_common::wire::{Artifact, Assignment, Host, Pending, Reason, Running, Step, StepState};
 
 use super::steps::{Stopped, at, fingerprint};
 use super::surroundings::Enrolled;
-use super::{Node, address};
+use super::{Node, address, staging};
 use crate::agent::{Agent, announce};
 use crate::distro::{binary, bundles, family, preflight};
 use crate::halt::Halt;
 use crate::host::{Job, Stage, network};
-use crate::link::{Download, downloaded_file};
 use crate::state::{Basis, Installed};
 use crate::system::{fs, programs};
 
@@ -42,7 +41,10 @@ impl Node<'_> {
         // From here on, the download runs beside the host's steps.
         let installed = usable_binary(agent, assignment);
         let wanted = ready(&assignment.binary, Step::DOWNLOAD).copied();
-        announce(&agent.wanted, wanted.as_ref().ok().copied().filter(|_| installed.is_none()));
+        let lacking = |artifact: &Artifact| {
+            installed.as_ref().is_none_or(|installed| staging::lacks(agent, assignment, installed, artifact))
+        };
+        announce(&agent.wanted, wanted.as_ref().ok().copied().filter(lacking));
 
         let setup = ready(&assignment.setup, Step::VOLUMES)?;
         let host = &setup.host;
@@ -50,7 +52,7 @@ impl Node<'_> {
         self.set_up_host(&job).await?;
 
         // Once the distro has been started, its state may be what a quorum rests on.
-        if agent.record().life.is_none_or(|life| life.launched.is_none() && !life.joined) {
+        if agent.record().life.is_none_or(|life| life.launched.is_none() && !life.joined && !life.returning) {
             let checks = Box::pin(crate::preflight::admit(agent, &job, assignment, setup));
             self.steps.run(CHECKS, "checking the machine", &(setup, &assignment.version), checks).await?;
         }
@@ -83,7 +85,7 @@ impl Node<'_> {
         if setup.disabled && !agent.record().joined() {
             // A founder is stopped by the planner, which has to know of it.
             if assignment.role == Role::Worker {
-                self.set_aside().await?;
+                self.stay_out().await?;
             }
             let reason = Reason::new("it is prepared, and the spec keeps it out of the cluster").with_fix(
                 format!("to let it join, take out `nodes.{}.disabled` and apply the spec", assignment.name),
@@ -91,14 +93,20 @@ impl Node<'_> {
             return Err(at(Step::WAITING)(Halt::until_told(reason)));
         }
         let mounts = host.volumes.iter().map(|volume| volume.mount.clone()).collect();
-        Ok(Basis { settings: setup.settings.clone(), binary, address, mounts })
+        let running =
+            assignment.upkeep.edition.map(|edition| Running { edition, version: assignment.version.clone() });
+        let environment = Some(host.environment.clone());
+        Ok(Basis { settings: setup.settings.clone(), binary, address, mounts, running, environment })
     }
 
     async fn set_up_host(&mut self, job: &Job<'_>) -> Result<(), Stopped> {
         let agent = self.agent;
         // The whole of it, since a stage may rest on any before it.
         let input = fingerprint(job.host);
-        for stage in Stage::ALL {
+        // A member's environment changes only in its turn.
+        for stage in
+            Stage::ALL.into_iter().filter(|stage| *stage != Stage::Environment || !agent.record().joined())
+        {
             let (step, doing) = stage.describe();
             let work = async {
                 stage.apply(job).await?;
@@ -120,20 +128,12 @@ impl Node<'_> {
         assignment: &Assignment,
         artifact: Artifact,
     ) -> Result<Installed, Stopped> {
-        let (agent, Assignment { distro, version, .. }) = (self.agent, assignment);
-        let file = downloaded_file(&agent.root, &artifact).map_err(at(Step::DOWNLOAD))?;
-        if !file.exists() {
-            return Err(at(Step::DOWNLOAD)(match &*agent.downloaded.borrow() {
-                Download::Troubled(reason) => {
-                    let cause = format!("cannot download {distro} {version}: {}", reason.cause);
-                    Halt::until_told(Reason { cause, fix: reason.fix.clone() })
-                }
-                _ => Halt::Working(Reason::new(format!(
-                    "downloading {distro} {version} ({} MB)",
-                    artifact.size / 1_000_000
-                ))),
-            }));
-        }
+        let agent = self.agent;
+        let Some(file) = staging::downloaded(agent, assignment, &artifact)? else {
+            let (Assignment { distro, version, .. }, size) = (assignment, artifact.size / 1_000_000);
+            let doing = Reason::new(format!("downloading {distro} {version} ({size} MB)"));
+            return Err(at(Step::DOWNLOAD)(Halt::Working(doing)));
+        };
         self.steps.check_news().map_err(at(Step::INSTALL))?;
         agent.board.mark(&Step::DOWNLOAD, StepState::Done);
         self.steps.begin(&Step::INSTALL, "installing the binary");
@@ -141,7 +141,7 @@ impl Node<'_> {
     }
 }
 
-fn ready<T>(pending: &Pending<T>, step: Step) -> Result<&T, Stopped> {
+pub(super) fn ready<T>(pending: &Pending<T>, step: Step) -> Result<&T, Stopped> {
     match pending {
         Pending::Ready(value) => Ok(value),
         Pending::Awaited(reason) => Err(at(step)(Halt::until_told(reason.clone()))),
@@ -184,8 +184,6 @@ async fn install(
     binary::install(&agent.root, file, &path, &assignment.version).await?;
     let installed = Installed { sha256: artifact.sha256, path };
     agent.remember(|record| record.installed = Some(installed.clone()))?;
-    announce(&agent.wanted, None);
-    fs::remove(file)?;
-    let _ = std::fs::remove_dir(fs::parent(file));
+    staging::discard(agent, file)?;
     Ok(installed)
 }

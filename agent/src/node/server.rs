@@ -4,12 +4,12 @@ use muster_common::endpoint::Endpoint;
 use muster_common::wire::{Assignment, Peer, Reason, Settings, Step};
 
 use super::Node;
-use crate::distro::{Layout, gate};
+use crate::distro::{Layout, gate, ties};
 use crate::halt::Halt;
 
 impl Node<'_> {
-    /// A member is past admission, so no server is probed.
-    pub(super) fn server_for_member(
+    /// A member is past admission, so servers are probed only for one that will depend on its choice.
+    pub(super) async fn server_for_member(
         &self,
         assignment: &Assignment,
         settings: &Settings,
@@ -18,6 +18,12 @@ impl Node<'_> {
         let candidates = gate::candidates(assignment, settings, servers);
         let present = self.agent.record().life.and_then(|life| life.server);
         let listed = candidates.iter().find(|(server, _)| Some(server) == present.as_ref());
+        if listed.is_none()
+            && ties::depends_on_server(&self.agent.root, assignment.distro, assignment.role)
+            && let Ok(answering) = gate::find_server(assignment, &candidates).await
+        {
+            return Ok(answering);
+        }
         listed.or(candidates.first()).map(|(server, _)| server.clone()).or(present).ok_or_else(no_controller)
     }
 

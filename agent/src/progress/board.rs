@@ -41,6 +41,8 @@ pub struct Posts {
     pub work: Option<Condition>,
     /// How the distro is, once it has been started.
     pub health: Option<Condition>,
+    /// The distro exits over and over, or does not start at all.
+    pub hopeless: bool,
     /// What pre-flight's checks find wrong while the distro is unready. It is added to `health`.
     pub suspicion: Option<Reason>,
     /// What is left to do once the distro is ready. It is shown in place of `ready`.
@@ -130,6 +132,15 @@ impl Board {
         self.publish();
     }
 
+    pub fn read<T>(&self, look: impl FnOnce(&Posts) -> T) -> T {
+        look(&self.inner.borrow().posts)
+    }
+
+    /// For text that is stored or sent outside a reason.
+    pub fn masked(&self, text: &str) -> String {
+        self.inner.borrow().mask.apply(text)
+    }
+
     /// The distro is ready, and something is left to do.
     pub fn is_closing(&self) -> bool {
         self.inner.borrow().posts.closing_now().is_some()
@@ -148,6 +159,11 @@ impl Board {
             posts.standing.grant = record.life.as_ref().and_then(|life| life.grant);
             posts.standing.joined = record.joined();
             posts.standing.stood_down = record.stood_down;
+            let life = record.life.as_ref();
+            posts.standing.term = Some(record.term);
+            posts.standing.running = life.and_then(|life| life.basis.as_ref()?.running.clone());
+            posts.standing.restarting = life.and_then(|life| Some(life.trial.as_ref()?.turn.id));
+            posts.standing.restarted.clone_from(&record.restarted);
         });
     }
 

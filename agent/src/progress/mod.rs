@@ -6,6 +6,6 @@ mod mask;
 mod status;
 mod timings;
 
-pub use board::{Board, Condition, sentence};
+pub use board::{Board, Condition, Posts, sentence};
 pub use mask::Mask;
 pub use status::Status;

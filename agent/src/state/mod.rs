@@ -10,7 +10,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use muster_common::digest::Sha256;
 use muster_common::endpoint::CoordinatorUrl;
 use muster_common::secret::Secret;
-pub use record::{Basis, Installed, Launch, Life, Record};
+pub use record::{Basis, Installed, Launch, Life, Record, Retreat, Trial};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 

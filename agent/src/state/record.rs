@@ -1,14 +1,14 @@
 //! What the agent has done to this machine. Each fact is stored before the deed that rests on it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use muster_common::digest::Sha256;
 use muster_common::distro::{Distro, Role};
 use muster_common::endpoint::Endpoint;
-use muster_common::ids::{ClusterId, GrantId};
+use muster_common::ids::{ClusterId, GrantId, Term, TurnId};
 use muster_common::secret::Secret;
-use muster_common::wire::{Assignment, Settings};
+use muster_common::wire::{Assignment, Running, Settings, Turn, TurnEnd};
 use serde::{Deserialize, Serialize};
 
 use crate::system::network::Address;
@@ -29,6 +29,12 @@ pub struct Record {
     pub cloned: bool,
     /// k3s ties a node's name to this for as long as its Node exists.
     pub node_password: Option<Secret>,
+    /// Nothing from an earlier one runs here.
+    pub term: Term,
+    /// The latest restart by a turn.
+    pub restarted: Option<TurnEnd>,
+    /// The latest turn whose `upgrade.before` hook was begun, and whether `upgrade.after` was too.
+    pub hooked: Option<(TurnId, bool)>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -56,6 +62,39 @@ pub struct Life {
     pub was_ready: bool,
     /// Setting aside has begun, so the state is no longer whole and must not be started.
     pub ending: bool,
+    /// The distro must be stopped before it runs on `basis`.
+    #[serde(default)]
+    pub restart_due: bool,
+    /// At that stop, the kubelet's credentials go too.
+    #[serde(default)]
+    pub untie_due: bool,
+    /// A worker that was in the cluster in an earlier term, and has kept its data.
+    #[serde(default)]
+    pub returning: bool,
+    #[serde(default)]
+    pub trial: Option<Trial>,
+}
+
+/// A restart by a turn, from just before the stop until the node is ready or has given up.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Trial {
+    pub turn: Turn,
+    pub earlier: Basis,
+    /// When the datastore was last written by the earlier binary, in nanoseconds.
+    pub datastore_written: Option<u64>,
+    /// The new binary's API has been ready.
+    pub served: bool,
+    /// Present once the node is going back.
+    pub retreat: Option<Retreat>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Retreat {
+    Failed(String),
+    /// The spec no longer asks for what was being tried.
+    Overtaken,
 }
 
 /// All that preparing yields. With it the distro can be run whatever becomes of a later assignment.
@@ -66,6 +105,11 @@ pub struct Basis {
     pub binary: Installed,
     pub address: Address,
     pub mounts: Vec<String>,
+    #[serde(default)]
+    pub running: Option<Running>,
+    /// Absent if an earlier agent has written the service's environment.
+    #[serde(default)]
+    pub environment: Option<BTreeMap<String, Secret>>,
 }
 
 /// What the distro was last started with.
@@ -91,6 +135,10 @@ impl Life {
             joined: false,
             was_ready: false,
             ending: false,
+            restart_due: false,
+            untie_due: false,
+            returning: false,
+            trial: None,
         }
     }
 }

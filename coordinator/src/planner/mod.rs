@@ -94,6 +94,8 @@ pub enum Change {
     BackedUp(Result<(), String>),
     Restore(BackupId),
     StoreIsOutdated,
+    /// From the coordinator's own backup.
+    StoreWasRestored,
     /// An operator takes the store as it is.
     StoreIsAccepted,
     /// The coordinator's own downtime counts against no deadline.
@@ -231,6 +233,7 @@ impl Plan<'_> {
                 self.decisions.push(Decision::Outdated);
                 self.withdraw("the cluster may exist already".to_owned());
             }
+            Change::StoreWasRestored => self.drop_old_turns(),
             Change::StoreIsAccepted => control.outdated &= !control.is_founded(),
             Change::CoordinatorStarted => {
                 control.rollout.turns.values_mut().for_each(|turn| turn.since = self.now);

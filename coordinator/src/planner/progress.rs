@@ -151,6 +151,20 @@ impl Plan<'_> {
         self.close(id);
     }
 
+    /// Each has most likely ended, and its name or address may be a newer node's by now.
+    pub(super) fn drop_old_turns(&mut self) {
+        let in_turn: Vec<NodeId> = self.control.rollout.turns.keys().cloned().collect();
+        in_turn.iter().for_each(|id| self.close(id));
+        let control = &mut self.control;
+        // A report makes a member of one that is.
+        for leaving in control.controllers.values_mut().filter(|c| c.membership == Membership::Leaving) {
+            leaving.membership = Membership::Outside;
+        }
+        if control.is_founded() {
+            control.restoring = None;
+        }
+    }
+
     /// A cordoned node counts as unavailable until its cordon is known to be gone.
     pub(super) fn close(&mut self, id: &NodeId) {
         match self.control.rollout.turns.get_mut(id) {

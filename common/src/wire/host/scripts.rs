@@ -10,9 +10,10 @@ use crate::secret::Secret;
 pub struct Hooks {
     /// Once for each change of the `host` section: before it is applied, and when the node is ready with it.
     pub apply: Hook,
-    /// Around an upgrade of the distro. Nothing runs these yet.
+    /// In a node's turn to change its version: before the stop, and when it is ready again. A failure pauses the
+    /// rollout. Each list is begun once per turn, so it may reboot the machine.
     pub upgrade: Hook,
-    /// Around a backup. Nothing runs these yet.
+    /// Around a snapshot, on the controller that takes it.
     pub backup: Hook,
     /// Around stopping the distro and setting its state aside. Each list has a minute, and a failure stops nothing.
     pub reset: Hook,

@@ -31,7 +31,12 @@ impl Bench {
     fn new(largest_set: usize) -> Self {
         Self {
             control: ControlPlane::default(),
-            policy: Policy { largest_set, external_datastore: false, rollout: Default::default(), held: false },
+            policy: Policy {
+                largest_set,
+                external_datastore: false,
+                rollout: Default::default(),
+                held: false,
+            },
             backlog: Backlog::default(),
             now: Timestamp::from_millis(0),
             deadline: None,

@@ -1,0 +1,92 @@
+//! Clearing away what nodes have left in the cluster.
+
+use std::net::IpAddr;
+
+use anyhow::{Result, ensure};
+use hyper::Method;
+use muster_common::distro::Distro;
+use muster_common::ids::NodeName;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::api::Api;
+use super::{Subject, etcd, node_path};
+use crate::agent::Agent;
+use crate::net::Request;
+
+const NODES: &str = "/api/v1/nodes";
+const K0S_CONTROLLERS: &str = "/apis/autopilot.k0sproject.io/v1beta2/controlnodes";
+
+pub async fn forget(
+    agent: &Agent,
+    subject: &Subject,
+    api: &mut Api<'_>,
+    node: &NodeName,
+    etcd_address: Option<IpAddr>,
+) -> Result<()> {
+    ensure!(*node != subject.name, "a controller does not clear itself away");
+    if let Some(address) = etcd_address
+        && let Err(error) = etcd::remove_member(agent, subject.distro, address).await
+    {
+        // k3s's own way: it removes the member of a Node that is deleted.
+        let has_node = api.call::<IgnoredAny>(Request::get(node_path(node))).await?.is_some();
+        if subject.distro == Distro::K0s || !has_node {
+            return Err(error);
+        }
+    }
+    delete(api, node_path(node)).await?;
+    match subject.distro {
+        Distro::K0s => delete(api, format!("{K0S_CONTROLLERS}/{node}")).await,
+        Distro::K3s => delete(api, k3s_password(node.as_str())).await,
+    }
+}
+
+/// A machine that has taken over a name has another password, so those go for every Node.
+pub async fn sweep(subject: &Subject, api: &mut Api<'_>, keep: &[NodeName]) -> Result<()> {
+    let keep: std::collections::BTreeSet<_> = keep.iter().map(NodeName::as_str).collect();
+    let k0s = subject.distro == Distro::K0s;
+    for collection in [NODES].into_iter().chain(k0s.then_some(K0S_CONTROLLERS)) {
+        for name in names(api, collection).await? {
+            if !k0s {
+                delete(api, k3s_password(&name)).await?;
+            }
+            if !keep.contains(&*name) {
+                delete(api, format!("{collection}/{name}")).await?;
+            }
+        }
+    }
+    Ok(())
+}
+
+fn k3s_password(node: &str) -> String {
+    format!("/api/v1/namespaces/kube-system/secrets/{node}.node-password.k3s")
+}
+
+async fn delete(api: &mut Api<'_>, path: String) -> Result<()> {
+    api.call::<IgnoredAny>(Request::new(Method::DELETE, path)).await.map(drop)
+}
+
+async fn names(api: &mut Api<'_>, collection: &str) -> Result<Vec<String>> {
+    #[derive(Default, Deserialize)]
+    #[serde(default)]
+    struct Object {
+        metadata: Metadata,
+        items: Vec<Object>,
+    }
+    #[derive(Default, Deserialize)]
+    #[serde(default)]
+    struct Metadata {
+        name: String,
+        r#continue: String,
+    }
+    let (mut names, mut token) = (Vec::new(), String::new());
+    loop {
+        let page = Request::get(format!("{collection}?limit=200&continue={token}"));
+        let page: Object = api.call(page).await?.unwrap_or_default();
+        names.extend(page.items.into_iter().map(|item| item.metadata.name));
+        token = page.metadata.r#continue;
+        if token.is_empty() {
+            return Ok(names);
+        }
+    }
+}
