@@ -1,24 +1,25 @@
 //! Taking a snapshot of the cluster's datastore, and starting from one.
 
-use anyhow::{Result, bail};
-use muster_common::wire::{Assignment, BackupTask, Restore};
+mod archive;
+mod restore;
+mod scratch;
+mod sqlite;
+mod take;
 
-use crate::agent::Agent;
-use crate::halt::Halt;
-use crate::link::Link;
-use crate::state::Basis;
+use muster_common::distro::Role;
+use muster_common::wire::{DatastoreKind, Settings};
+pub use restore::restore;
+pub use take::take;
 
-pub async fn take(_agent: &Agent, _link: &Link, _assignment: &Assignment, _task: &BackupTask) -> Result<()> {
-    bail!("this agent takes no backups")
-}
+/// The names in a snapshot's archive, which are those of k0s's own backups.
+const ETCD_FILE: &str = "etcd-snapshot.db";
+const SQLITE_FILE: &str = "kine-state-backup.db";
+const SQLITE_LOG_FILE: &str = "kine-state-backup.db-wal";
 
-/// Runs once the founder is configured and before its first start. Safe to repeat until that start.
-pub async fn restore(
-    _agent: &Agent,
-    _link: &Link,
-    _assignment: &Assignment,
-    _basis: &Basis,
-    _restore: &Restore,
-) -> Result<(), Halt> {
-    Err(Halt::failed("this agent restores no backups", "update it"))
+fn datastore(role: Role, settings: &Settings) -> DatastoreKind {
+    match role {
+        _ if settings.has_external_datastore() => DatastoreKind::External,
+        Role::Single => DatastoreKind::Sqlite,
+        _ => DatastoreKind::Etcd,
+    }
 }

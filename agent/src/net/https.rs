@@ -1,10 +1,11 @@
 //! HTTP/1.1 over TLS, one request at a time.
 
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use http_body_util::{BodyExt, Full, Limited};
+use http_body_util::{BodyExt, Either, Full, Limited};
 use hyper::body::{Bytes, Incoming};
 use hyper::client::conn::http1;
 use hyper::header::{CONTENT_TYPE, HOST, HeaderName, RETRY_AFTER};
@@ -25,6 +26,7 @@ use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
 
 use super::dial::dial;
+use super::outgoing::{FileBody, Progress};
 
 const HANDSHAKE_LIMIT: Duration = Duration::from_secs(8);
 const USUAL_LIMIT: Duration = Duration::from_secs(10);
@@ -38,12 +40,21 @@ pub struct Request {
     path: String,
     headers: Vec<(HeaderName, String)>,
     body: Bytes,
+    /// Streamed in place of `body`.
+    file: Option<PathBuf>,
     limit: Duration,
 }
 
 impl Request {
     pub fn new(method: Method, path: impl Into<String>) -> Self {
-        Self { method, path: path.into(), headers: Vec::new(), body: Bytes::new(), limit: USUAL_LIMIT }
+        Self {
+            method,
+            path: path.into(),
+            headers: Vec::new(),
+            body: Bytes::new(),
+            file: None,
+            limit: USUAL_LIMIT,
+        }
     }
 
     pub fn get(path: impl Into<String>) -> Self {
@@ -52,6 +63,11 @@ impl Request {
 
     pub fn post(path: impl Into<String>, body: &impl Serialize) -> Self {
         Self::new(Method::POST, path).body("application/json", body)
+    }
+
+    /// Its time limit begins anew for as long as the file gets further.
+    pub fn put_file(path: impl Into<String>, file: &Path) -> Self {
+        Self { file: Some(file.to_owned()), ..Self::new(Method::PUT, path) }
     }
 
     pub fn merge_patch(path: impl Into<String>, patch: &impl Serialize) -> Self {
@@ -108,7 +124,7 @@ pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
 pub struct Connection {
-    sender: http1::SendRequest<Full<Bytes>>,
+    sender: http1::SendRequest<Either<Full<Bytes>, FileBody>>,
     driver: AbortHandle,
     authority: String,
 }
@@ -146,13 +162,21 @@ impl Connection {
             .uri(&request.path)
             .header(HOST, &self.authority);
         let head = request.headers.iter().fold(head, |head, (name, value)| head.header(name, value));
-        let message = head.body(Full::new(request.body.clone()))?;
-        let exchange = async {
+        let progress = Progress::default();
+        let message = head.body(match &request.file {
+            Some(path) => Either::Right(FileBody::open(path, progress.clone())?),
+            None => Either::Left(Full::new(request.body.clone())),
+        })?;
+        let mut exchange = std::pin::pin!(async {
             self.sender.ready().await?;
             self.sender.send_request(message).await
-        };
-        let late = |_| anyhow!("no answer within {} s", request.limit.as_secs());
-        Ok(timeout(request.limit, exchange).await.map_err(late)??)
+        });
+        loop {
+            if let Ok(answer) = timeout(request.limit, &mut exchange).await {
+                return Ok(answer?);
+            }
+            ensure!(progress.was_made(), "no answer within {} s", request.limit.as_secs());
+        }
     }
 
     pub async fn send(&mut self, request: &Request) -> Result<Response> {

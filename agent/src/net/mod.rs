@@ -3,6 +3,7 @@
 mod dial;
 mod dns;
 mod https;
+mod outgoing;
 mod partial;
 mod proxy;
 mod web;

@@ -1,12 +1,94 @@
 //! `restore`.
 
-use anyhow::{Result, bail};
+use anyhow::Result;
+use muster_common::ids::NodeName;
+use muster_common::wire::DatastoreKind;
+use reqwest::Method;
+
+use super::client::Client;
+use super::output::{self, age};
+use super::wait::{self, Timeout};
+use crate::fleet::backups::{RestorePlan, RestoreRequest};
 
 #[derive(clap::Args)]
-pub struct Restore {}
+pub struct Restore {
+    cluster: String,
+    /// The backup's id [default: the cluster's latest]
+    #[arg(long, value_name = "BACKUP")]
+    from: Option<String>,
+    /// Do not ask first
+    #[arg(short, long)]
+    yes: bool,
+    /// Wait until the cluster is ready
+    #[arg(long)]
+    wait: bool,
+    #[command(flatten)]
+    timeout: Timeout,
+}
 
 impl Restore {
     pub async fn run(self) -> Result<()> {
-        bail!("this command does not work yet")
+        let (client, cluster) = (Client::connect()?, &self.cluster);
+        // With no time limit, since the whole backup is read.
+        let ask = async |backup, dry_run| -> Result<RestorePlan> {
+            let request = client.request(Method::POST, &["clusters", cluster, "restore"])?;
+            client.fetch(request.json(&RestoreRequest { backup, dry_run })).await
+        };
+        let mut plan = ask(self.from, !self.yes).await?;
+        eprintln!("{}", consequences(&plan));
+        if !self.yes {
+            output::confirm(&format!("Restore {cluster} on {}?", client.url()), false)?;
+            plan = ask(Some(plan.backup.id.to_string()), false).await?;
+        }
+        output::line(format!("cluster {cluster} is being restored from backup {}", plan.backup.id))?;
+        if plan.creates_cluster {
+            eprintln!("Boot machines with `muster user-data {cluster}/POOL`.");
+        } else {
+            for pool in &plan.controller_pools {
+                eprintln!(
+                    "For a new controller, boot a machine with `muster user-data {cluster}/{pool} --name NAME`; one \
+                     with the pool's old user-data may need `muster node approve`."
+                );
+            }
+        }
+        if self.wait { wait::until_ready(&client, cluster, self.timeout).await } else { Ok(()) }
     }
+}
+
+fn consequences(plan: &RestorePlan) -> String {
+    let backup = &plan.backup;
+    let list = |names: &[NodeName]| names.iter().map(NodeName::as_str).collect::<Vec<_>>().join(", ");
+    let mut lines = vec![format!(
+        "Backup {} is whole. It was taken {} ago, at {}, and leaves out {}.",
+        backup.id,
+        age(backup.taken_at),
+        backup.taken_at,
+        backup.leaves_out()
+    )];
+    lines.push(match backup.datastore {
+        DatastoreKind::External => {
+            format!("The cluster will run {} on its datastore as that is now.", backup.version)
+        }
+        _ => format!("The cluster will run {}, and lose all that was written to it since.", backup.version),
+    });
+    if plan.creates_cluster {
+        lines.push("It is created from the backup's spec.".to_owned());
+    }
+    if !plan.live_controllers.is_empty() {
+        let names = list(&plan.live_controllers);
+        lines.push(format!(
+            "These controllers stop and set their state aside, or are removed if they fall silent: {names}."
+        ));
+    }
+    if !plan.silent_controllers.is_empty() {
+        lines.push(format!(
+            "These controllers are silent, and are removed: {}.",
+            list(&plan.silent_controllers)
+        ));
+    }
+    lines.push(
+        "Old controllers that are silent must be off: one that still runs keeps the old cluster alive beside the new."
+            .to_owned(),
+    );
+    lines.join("\n")
 }

@@ -1,35 +1,138 @@
 //! Taking backups, on demand and by the clock, and restoring from them.
+//!
+//! A backup under way is a stored task and nothing else, and one that has ended is in the vault or in an event.
 
-use std::sync::Arc;
+mod catalog;
+mod receive;
+mod restore;
+mod watch;
 
-use muster_common::ids::BackupId;
-use muster_common::wire::{BackupTask, Restore};
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Arc, Mutex, MutexGuard};
+
+pub use catalog::{BackupList, BackupProgress};
+use muster_common::digest::Sha256;
+use muster_common::distro::Role;
+use muster_common::ids::{BackupId, ClusterId, NodeId, NodeName};
+use muster_common::wire::{BackupTask, Occasion, Work};
+pub use restore::{RestorePlan, RestoreRequest};
 
 use super::Coordinator;
 use super::edit::Edit;
-use crate::error::Result;
-use crate::store::Cluster;
+use super::wakeups::Audience;
+use crate::backups::Description;
+use crate::error::{Error, Result};
+use crate::planner::Change;
+use crate::store::{Cluster, Definition, EventKind};
 
 #[derive(Default)]
-pub(super) struct Underway;
+pub(super) struct Underway {
+    memory: Mutex<Memory>,
+    /// Held while a backup is deleted, and from a restore's checks until it is on record.
+    deletions: tokio::sync::Mutex<()>,
+}
+
+/// Nothing here is needed after a restart.
+#[derive(Default)]
+struct Memory {
+    receiving: BTreeSet<BackupId>,
+    schedules: HashMap<ClusterId, watch::Schedule>,
+    /// So that a founder's every assignment does not depend on the store.
+    restoring: HashMap<ClusterId, Description>,
+}
+
+impl Underway {
+    fn memory(&self) -> MutexGuard<'_, Memory> {
+        self.memory.lock().expect("no holder panics")
+    }
+}
+
+fn authority_of(definition: &Definition) -> Result<Sha256> {
+    Ok(Sha256::of(definition.secrets.for_role(Role::Worker)?.server_ca))
+}
+
+/// How the event of a failure begins, by which whoever waits for the backup finds the cause.
+fn failure_of(id: &BackupId) -> String {
+    format!("backup {id} failed: ")
+}
+
+/// The store's trouble is for an operator to mend, so it is told.
+fn store_trouble(error: anyhow::Error) -> Error {
+    Error::unavailable(format!("{error:#}"))
+}
+
+/// Why the cluster cannot be backed up now, if it cannot.
+fn obstacle(cluster: &Cluster) -> Option<String> {
+    let control = &cluster.state.control;
+    cluster.hold().or_else(|| match control.restoring() {
+        Some(backup) => Some(format!("it is being restored from backup {backup}")),
+        None if !control.is_founded() => Some("it has not been founded yet".to_owned()),
+        None => control.task_runner().is_none().then(|| "none of its controllers serves".to_owned()),
+    })
+}
 
 impl Coordinator {
-    pub(super) async fn watch_backups(self: Arc<Self>) {}
-
-    /// What the one founder of a restore is told.
-    pub(super) async fn restore_order(&self, _cluster: &Cluster, backup: &BackupId) -> Result<Restore> {
-        Ok(Restore { backup: backup.clone() })
+    pub async fn request_backup(self: &Arc<Self>, name: &str) -> Result<BackupId> {
+        let mut edit = self.edit(self.cluster_named(name).await?.id()).await?;
+        if let Some(cause) = obstacle(&edit.cluster) {
+            return Err(Error::conflict(format!("{name} cannot be backed up: {cause}")));
+        }
+        let id = edit.ask_for_backup(Occasion::Request).await?;
+        edit.commit().await?;
+        Ok(id)
     }
 }
 
 impl Edit<'_> {
-    /// Starts the backup that a rollout waits for, which ends in `Change::BackedUp`.
-    pub(super) async fn back_up_for_rollout(&mut self) -> Result<()> {
+    async fn ask_for_backup(&mut self, occasion: Occasion) -> Result<BackupId> {
+        let task = BackupTask { backup: BackupId::random(), occasion };
+        // A task keeps its node's name from newcomers, and this one is about no node.
+        let nobody = NodeName::from_hostname(&format!("backup-{}", task.backup));
+        self.add_task(&NodeId::random(), &nobody, Work::Backup(task.clone())).await?;
+        Ok(task.backup)
+    }
+
+    /// Deletes the tasks that are `chosen`, and returns them.
+    async fn withdraw_backups(&mut self, chosen: impl Fn(&BackupTask) -> bool) -> Result<Vec<BackupTask>> {
+        let mut withdrawn = Vec::new();
+        for stored in self.session.backup_tasks(self.cluster.id()).await? {
+            if let Some(task) = stored.as_backup().filter(|task| chosen(task)) {
+                self.session.delete_task(&stored.task.id).await?;
+                self.wake(Audience::Controllers);
+                withdrawn.push(task.clone());
+            }
+        }
+        Ok(withdrawn)
+    }
+
+    fn note_failed_backup(&mut self, id: &BackupId, cause: &str) {
+        self.event(EventKind::BackupFailed, None, failure_of(id) + cause);
+    }
+
+    /// Only a rollout's latest request still has a task, so no backup from before it counts.
+    async fn end_backup(&mut self, id: &BackupId, outcome: Result<(), String>) -> Result<()> {
+        let Some(task) = self.withdraw_backups(|task| task.backup == *id).await?.pop() else { return Ok(()) };
+        if let Err(cause) = &outcome {
+            self.note_failed_backup(id, cause);
+        }
+        if task.occasion == Occasion::Rollout {
+            self.plan(Change::BackedUp(outcome)).await?;
+        }
         Ok(())
     }
 
-    /// A controller says that its task has failed, and goes on trying.
-    pub(super) async fn note_backup_failure(&mut self, _task: &BackupTask, _cause: &str) -> Result<()> {
-        Ok(())
+    /// Starts the backup that a rollout waits for, which ends in `Change::BackedUp`.
+    pub(super) async fn back_up_for_rollout(&mut self) -> Result<()> {
+        self.withdraw_backups(|task| task.occasion == Occasion::Rollout).await?;
+        self.ask_for_backup(Occasion::Rollout).await.map(drop)
+    }
+
+    /// A controller says that its task has failed, and goes on trying. Only a rollout lets it, for a while:
+    /// a person can ask again, and the schedule does.
+    pub(super) async fn note_backup_failure(&mut self, task: &BackupTask, cause: &str) -> Result<()> {
+        if task.occasion == Occasion::Rollout {
+            return Ok(());
+        }
+        self.end_backup(&task.backup, Err(cause.to_owned())).await
     }
 }

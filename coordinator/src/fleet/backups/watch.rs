@@ -1,0 +1,164 @@
+//! Asking for backups when they are due, and giving up on those that get nowhere.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use muster_common::ids::BackupId;
+use muster_common::span::Span;
+use muster_common::timestamp::Timestamp;
+use muster_common::wire::Occasion;
+use tokio::time::Instant;
+
+use super::{authority_of, obstacle};
+use crate::error::Result;
+use crate::fleet::{Coordinator, log_failure};
+use crate::store::{Cluster, Event, EventKind, StoredTask};
+
+const TICK: Duration = Duration::from_secs(1);
+const TIME_LIMIT: Span = Span(Duration::from_secs(3600));
+const LIMIT_WITHOUT_CONTROLLER: Duration = Duration::from_secs(60);
+const LIMIT_WHILE_FAILING: Duration = Duration::from_secs(20);
+const FIRST_RETRY: Duration = Duration::from_secs(30);
+const LATEST_RETRY: Duration = Duration::from_secs(1800);
+
+/// One cluster's. After a restart, the vault says when the latest backup was taken.
+#[derive(Default)]
+pub(super) struct Schedule {
+    latest: Option<Timestamp>,
+    vault_was_read: bool,
+    /// Since the latest backup: how many, and the last.
+    tries: Option<(u32, Instant)>,
+}
+
+impl Schedule {
+    pub fn note(&mut self, taken_at: Timestamp) {
+        (self.latest, self.tries) = (Some(taken_at), None);
+    }
+
+    fn is_due(&self, every: Duration, now: Timestamp) -> bool {
+        // A backup from the future, by a clock that has been corrected since, holds nothing up.
+        let aged = self.latest.is_none_or(|latest| now.since(latest).max(latest.since(now)) >= every);
+        let pause =
+            |tries: u32| FIRST_RETRY.saturating_mul(1 << (tries - 1).min(16)).min(LATEST_RETRY).min(every);
+        aged && self.tries.is_none_or(|(tries, last)| last.elapsed() >= pause(tries))
+    }
+
+    fn count_try(&mut self) {
+        self.tries = Some((self.tries.map_or(1, |(tries, _)| tries + 1), Instant::now()));
+    }
+}
+
+/// By this process's clock, since its own downtime is no backup's fault.
+struct Sighting {
+    first: Instant,
+    last_with_controller: Instant,
+    last_without_failure: Instant,
+}
+
+impl Sighting {
+    fn new() -> Self {
+        let now = Instant::now();
+        Self { first: now, last_with_controller: now, last_without_failure: now }
+    }
+
+    /// Why the backup is given up, if it is.
+    fn verdict(&mut self, cluster: &Cluster, stored: &StoredTask, receiving: bool) -> Option<String> {
+        if receiving || cluster.state.control.task_runner().is_some() {
+            self.last_with_controller = Instant::now();
+        }
+        if stored.last_failure.is_none() {
+            self.last_without_failure = Instant::now();
+        }
+        if self.last_without_failure.elapsed() >= LIMIT_WHILE_FAILING && !receiving {
+            stored.last_failure.clone()
+        } else if self.last_with_controller.elapsed() >= LIMIT_WITHOUT_CONTROLLER {
+            Some("none of the cluster's controllers serves".to_owned())
+        } else {
+            (self.first.elapsed() >= TIME_LIMIT.0).then(|| format!("it did not end within {TIME_LIMIT}"))
+        }
+    }
+}
+
+impl Coordinator {
+    pub(in crate::fleet) async fn watch_backups(self: Arc<Self>) {
+        let mut sightings = HashMap::new();
+        loop {
+            tokio::time::sleep(TICK).await;
+            log_failure("look after backups", self.look_after_backups(&mut sightings).await);
+        }
+    }
+
+    async fn look_after_backups(self: &Arc<Self>, sightings: &mut HashMap<BackupId, Sighting>) -> Result<()> {
+        let clusters = self.store().read().await?.clusters().await?;
+        let mut seen = Vec::new();
+        for cluster in clusters {
+            let tasks = self.store().read().await?.backup_tasks(cluster.id()).await?;
+            for (stored, task) in tasks.iter().filter_map(|stored| Some((stored, stored.as_backup()?))) {
+                let id = &task.backup;
+                seen.push(id.clone());
+                let receiving = self.backups.memory().receiving.contains(id);
+                let sighting = sightings.entry(id.clone()).or_insert_with(Sighting::new);
+                if let Some(cause) = sighting.verdict(&cluster, stored, receiving) {
+                    let mut edit = self.edit(cluster.id()).await?;
+                    edit.end_backup(id, Err(cause)).await?;
+                    edit.commit().await?;
+                }
+            }
+            if tasks.is_empty() {
+                self.follow_schedule(cluster);
+            }
+        }
+        sightings.retain(|id, _| seen.contains(id));
+        Ok(())
+    }
+
+    /// In a task of its own, so that a store that does not answer delays no deadline.
+    fn follow_schedule(self: &Arc<Self>, cluster: Cluster) {
+        let control = &cluster.state.control;
+        let in_service = control.is_founded() && control.restoring().is_none() && cluster.hold().is_none();
+        let Some(Span(every)) = cluster.spec().backup.every.filter(|_| in_service) else { return };
+        let mut memory = self.backups.memory();
+        let schedule = memory.schedules.entry(cluster.id().clone()).or_default();
+        if schedule.is_due(every, Timestamp::now()) {
+            schedule.count_try();
+            let this = self.clone();
+            tokio::spawn(async move {
+                log_failure("schedule a backup", this.back_up_if_due(&cluster, every).await)
+            });
+        }
+    }
+
+    async fn back_up_if_due(self: &Arc<Self>, cluster: &Cluster, every: Duration) -> Result<()> {
+        let failed = |cause: String| {
+            let message = format!("a scheduled backup is due, and will be tried again: {cause}");
+            self.record(Event::new(EventKind::BackupFailed, message).in_cluster(cluster.name()))
+        };
+        if !self.backups.memory().schedules.get(cluster.id()).is_some_and(|schedule| schedule.vault_was_read)
+        {
+            let backups = match self.equipment.vault.list(Some(cluster.name())).await {
+                Ok((backups, _)) => backups,
+                Err(error) => return failed(format!("{error:#}")).await,
+            };
+            let (authority, now) = (authority_of(&cluster.definition)?, Timestamp::now());
+            let own = backups.iter().filter(|backup| backup.authority == authority && backup.taken_at <= now);
+            let latest = own.map(|backup| backup.taken_at).max();
+            let mut memory = self.backups.memory();
+            let schedule = memory.schedules.entry(cluster.id().clone()).or_default();
+            schedule.vault_was_read = true;
+            if let Some(latest) = latest.filter(|latest| now.since(*latest) < every) {
+                schedule.note(latest);
+                return Ok(());
+            }
+        }
+        let mut edit = self.edit(cluster.id()).await?;
+        if let Some(cause) = obstacle(&edit.cluster) {
+            drop(edit);
+            return failed(cause).await;
+        }
+        if edit.session.backup_tasks(cluster.id()).await?.is_empty() {
+            edit.ask_for_backup(Occasion::Schedule).await?;
+        }
+        edit.commit().await
+    }
+}
