@@ -45,7 +45,12 @@ class Cluster:
         self.name = "lab"
         self.muster = Coordinator(lab.sandbox, muster)
         self.muster.start()
-        self.muster.run("artifact", "add", distro.name, distro.version, distro.binary(paths.RUN))
+        self.add_release(distro)
+
+    def add_release(self, release: Distro) -> None:
+        folder = paths.RUN / release.version
+        folder.mkdir()
+        self.muster.run("artifact", "add", release.name, release.version, release.binary(folder))
 
     def apply(self, pools: dict[str, Json], **fields: Any) -> None:
         file = paths.RUN / "spec.json"
@@ -70,6 +75,31 @@ class Cluster:
     def machines(self, pool: str, count: int, *options: str) -> list[Node]:
         """Machines named `POOL-1`, `POOL-2` and so on."""
         return [self.machine(f"{pool}-{n + 1}", pool, *options) for n in range(count)]
+
+    def rebuild(self, old: Node, pool: str) -> Node:
+        """A blank machine with the host name and the user-data of `old`, at a new address."""
+        new = self.lab.add_node(f"{old.name}-new")
+        new.disk.seed(old.name, self.user_data(pool))
+        new.name = old.name
+        return new
+
+    def rollout(self, *command: str) -> Json:
+        answer = self.muster.run("rollout", *(command or ["status"]), self.name, "-o", "json")
+        return dict(json.loads(answer.stdout))
+
+    def wait_for_pause(self) -> str:
+        """Returns what `muster wait` says of a rollout that has failed."""
+        timeout = f"--timeout={READY_SECONDS // 2}s"
+        said = self.muster.run("wait", self.name, timeout, check=False, timeout=READY_SECONDS)
+        assert said.returncode == 1, said.stderr
+        _, found, why = said.stderr.partition(f"the rollout of {self.name} is paused: ")
+        assert found, said.stderr
+        return why
+
+    def main_pid(self, node: Node) -> int:
+        """Of whichever of the distro's services the node runs; 0 if none."""
+        shown = node.run("systemctl", "show", "--property=MainPID", "--value", *self.distro.units)
+        return max(map(int, shown.stdout.split()))
 
     def wait(self) -> None:
         timeout = f"--timeout={READY_SECONDS}s"

@@ -26,7 +26,9 @@ def enter(name: str) -> list[Arg]:
 
 class Node:
     def __init__(self, sandbox: Sandbox, name: str, number: int) -> None:
+        # What the cluster calls it. A rebuilt machine takes over another's.
         self.name = name
+        self._machine = name
         self.ip = address(number)
         self.disk = Disk(folder_of(name))
         self._sandbox = sandbox
@@ -60,8 +62,8 @@ class Node:
                 ":".join(map(str, self.disk.layers)),
                 *self._cgroups,
                 "--",
-                f"--machine={self.name}",
-                f"--network-namespace-path=/run/netns/{self.name}",
+                f"--machine={self._machine}",
+                f"--network-namespace-path=/run/netns/{self._machine}",
                 *self._binds,
                 *("/usr/libexec/lab/init", "/usr/sbin/init"),
             ],
@@ -71,11 +73,11 @@ class Node:
         self._pid_file.write_text(str(init))
 
     def _plug_in(self) -> None:
-        inside, port = f"ip -n {self.name}", f"port{self._number}"
+        inside, port = f"ip -n {self._machine}", f"port{self._number}"
         # The fixed MAC keeps the neighbours' ARP entries right when the node boots again.
         self._sandbox.shell(f"""
-            ip netns add {self.name}
-            ip link add {port} type veth peer eth0 netns {self.name}
+            ip netns add {self._machine}
+            ip link add {port} type veth peer eth0 netns {self._machine}
             ip link set {port} master {BRIDGE} up
             {inside} link set lo up
             {inside} link set eth0 address 02:77:00:00:00:{self._number:02x} up
@@ -101,12 +103,12 @@ class Node:
         processes.end(int(self._pid_file.read_text()))
         self._pid_file.unlink()
         self._launcher.wait()
-        self._sandbox.run("ip", "netns", "delete", self.name)
+        self._sandbox.run("ip", "netns", "delete", self._machine)
         for group in self._cgroups:
             cgroups.remove(group)
 
     def run(self, *argv: Arg, check: bool = True, stdin: str = "") -> Result:
-        return run([*enter(self.name), *argv], check=check, stdin=stdin)
+        return run([*enter(self._machine), *argv], check=check, stdin=stdin)
 
     def read(self, path: str) -> str:
         return self.run("cat", path).stdout
@@ -124,7 +126,7 @@ class Node:
     def wait_for_user_data(self) -> None:
         """Waits until cloud-init has run the user-data, whatever its exit status."""
         finished = "/run/cloud-init/result.json"
-        wait_for(f"cloud-init on {self.name}", lambda: self.succeeds("test", "-e", finished))
+        wait_for(f"cloud-init on {self._machine}", lambda: self.succeeds("test", "-e", finished))
 
 
 def boot(*nodes: Node) -> None:
