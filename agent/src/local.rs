@@ -143,6 +143,10 @@ impl Surroundings for Local {
         false
     }
 
+    fn is_local(&self) -> bool {
+        true
+    }
+
     /// The caller's own.
     fn proxy_environment(&self) -> BTreeMap<String, String> {
         let names = ["http_proxy", "https_proxy", "no_proxy", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"];

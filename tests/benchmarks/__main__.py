@@ -1,12 +1,13 @@
 import argparse
 import json
 
-from benchmarks import agent, gate, host, overhead
+from benchmarks import agent, change, gate, host, overhead
 from harness.coordinator import find_binary
 from harness.distros import DISTROS
 
 BENCHMARKS = {
     "agent": agent.measure,
+    "change": change.measure,
     "gate": gate.measure,
     "host": host.measure,
     "overhead": overhead.measure,

@@ -7,7 +7,6 @@ import pytest
 from e2e.checks import assert_works, k0s_only
 from harness import paths
 from harness.cluster import Cluster, pools
-from harness.commands import CommandError
 from harness.coordinator import Json
 from harness.distros import K0S, K3S
 from harness.images import POD_IMAGE
@@ -74,6 +73,28 @@ immutable: hunter2-hunter2
 apiVersion: v1
 kind: ConfgMap
 metadata: {name: typo}
+"""
+
+CLAIM = """
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata: {name: data}
+spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Mi}}}
+"""
+
+LEAVING = """
+{apiVersion: v1, kind: Namespace, metadata: {name: team}}
+---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: gone, namespace: team}, data: {a: b}}
+---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: found}, data: {a: b}}
+---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: kept, annotations: {muster/keep: "true"}}}
+---
+{apiVersion: v1, kind: ServiceAccount, metadata: {name: bare}}
+---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: owner}, data: {a: b}}
+---
 """
 
 APP = """
@@ -159,6 +180,45 @@ def test_nodes_wait_for_a_pod_network_from_manifests_and_a_broken_one_is_named(
     assert kubectl.get(*widget)["spec"] == {"mode": 420}
 
 
+def test_what_leaves_the_spec_is_deleted_unless_it_holds_data_or_was_found(
+    cluster: Cluster,
+) -> None:
+    spec: dict[str, Json] = {"all": {"role": "single"}}
+    repository = Origin(cluster.lab.sandbox, 8080)
+    repository.add_chart("app", "1.0.0", "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: app}")
+    chart = {"name": "app", "repo": repository.url, "version": "1.0.0"}
+    # The k0s stand-in has no Helm, and the lab no image for the Jobs of a real k3s.
+    charts = [chart] if (cluster.distro is K0S) == bool(cluster.distro.real_binary) else []
+    cluster.apply(spec, charts=charts)
+    node = cluster.machine("solo", "all")
+    node.boot()
+    cluster.wait()
+    kubectl = cluster.kubectl()
+    kubectl.run("create", "configmap", "found", "--from-literal=theirs=1")
+    (paths.RUN / "leaving.yaml").write_text(LEAVING + CLAIM)
+    cluster.apply(spec, charts=charts, manifests=["leaving.yaml"])
+    cluster.muster.run("wait", cluster.name, "--timeout=60s")
+    uid = kubectl.field("{.metadata.uid}", "configmap/owner")
+    owner = {"apiVersion": "v1", "kind": "ConfigMap", "name": "owner", "uid": uid}
+    kubectl.run("patch", "pvc/data", "-p", json.dumps({"metadata": {"ownerReferences": [owner]}}))
+    # What knows of the objects now is only the cluster, as for a controller that takes over.
+    node.run("systemctl", "stop", "muster-agent")
+
+    cluster.apply(spec)
+    node.run("systemctl", "start", "muster-agent")
+
+    await_addon(cluster, "ConfigMap owner", "PersistentVolumeClaim default/data would be deleted")
+    kubectl.run("patch", "pvc/data", "-p", '{"metadata": {"ownerReferences": null}}')
+    cluster.muster.run("wait", cluster.name, "--timeout=60s")
+    assert not kubectl.get("configmaps", "-A", "--field-selector=metadata.name=gone")["items"]
+    for name in ("configmap/owner", "configmap/app", "serviceaccount/bare"):
+        assert not kubectl.field("{.kind}", name)
+    for name in ("namespace/team", "pvc/data", "configmap/found", "configmap/kept"):
+        assert "deletionTimestamp" not in kubectl.get(name)["metadata"]
+    kind = "charts" if cluster.distro is K0S else "helmcharts"
+    assert not (charts and kubectl.get(kind, "-A")["items"])
+
+
 @k0s_only
 @pytest.mark.skipif(not K0S.real_binary, reason="needs real k0s: the stand-in has no Helm")
 def test_k0s_installs_its_pod_network_chart_first_and_pulls_through_a_mirror(
@@ -176,7 +236,7 @@ def test_k0s_installs_its_pod_network_chart_first_and_pulls_through_a_mirror(
     }
     network = {"name": "flannel", "repo": repository.url, "namespace": "kube-system"}
 
-    def apply(*more: Json, tag: str | None, registries: object = registries) -> None:
+    def apply(*more: Json, tag: str | None) -> None:
         app = {"name": "app", "repo": repository.url, "version": "2.0.0", "namespace": "team"}
         charts = [app | {"values": {"tag": tag}}, network, *more]
         cluster.apply({"all": {"role": "single"}}, charts=charts, registries=registries)
@@ -202,10 +262,16 @@ def test_k0s_installs_its_pod_network_chart_first_and_pulls_through_a_mirror(
     apply({"name": "late", "chart": f"{repository.url}/late-1.0.0.tgz"}, tag="1.10")
     cluster.wait()
     assert kubectl.field("{.kind}", "configmap/late")
-    with pytest.raises(CommandError, match="changes `registries` of solo"):
-        apply(tag="1.10", registries={})
-    with pytest.raises(CommandError, match="changes the Helm repositories"):
-        apply({"name": "other", "repo": f"{repository.url}/other"}, tag="1.10")
+
+    repository.add_chart("store", "1.0.0", CLAIM)
+    apply({"name": "store", "chart": f"{repository.url}/store-1.0.0.tgz"}, tag="1.10")
+    wait_for("the claim", lambda: kubectl.field("{.kind}", "pvc/data"))
+    wait_for("the chart to go", lambda: not kubectl.field("{.kind}", "configmap/late"))
+    apply(tag="1.10")
+    await_addon(cluster, "chart store", "PersistentVolumeClaim default/data would be deleted")
+    kubectl.run("annotate", "chart/muster-store", "--namespace=kube-system", "muster/keep=true")
+    cluster.wait()
+    assert kubectl.field("{.kind}", "pvc/data")
 
 
 @pytest.mark.parametrize("distro", ["k3s"], indirect=True)

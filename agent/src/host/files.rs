@@ -140,7 +140,7 @@ fn compare_access(found: &Found, file: &File, wanted: Access) -> Vec<String> {
     differences
 }
 
-fn digest(mut file: std::fs::File) -> io::Result<Sha256> {
+pub(super) fn digest(mut file: std::fs::File) -> io::Result<Sha256> {
     let (mut hasher, mut buffer) = (Hasher::default(), vec![0; 64 << 10]);
     loop {
         match file.read(&mut buffer)? {

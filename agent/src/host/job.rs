@@ -32,6 +32,11 @@ pub trait Surroundings {
     /// False where people or workloads would be taken by surprise.
     fn may_reboot(&self) -> bool;
 
+    /// Whether the section is a file's on the machine, and not a coordinator's.
+    fn is_local(&self) -> bool {
+        false
+    }
+
     /// The variables that send a command's downloads through the site's proxy.
     fn proxy_environment(&self) -> BTreeMap<String, String>;
 

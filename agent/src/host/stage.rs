@@ -1,5 +1,7 @@
 //! The order in which a host is set up.
 
+mod made;
+
 use muster_common::wire::{Host, Step};
 
 use super::{
@@ -104,6 +106,11 @@ impl Stage {
             Self::Units => Box::pin(units::apply(job)),
             Self::Run => Box::pin(scripts::apply(job)),
         };
-        work.await
+        match self {
+            Self::EarlyFiles | Self::Files | Self::Links | Self::Units => {
+                Box::pin(made::around(job, self, work)).await
+            }
+            _ => work.await,
+        }
     }
 }

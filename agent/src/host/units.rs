@@ -1,6 +1,7 @@
 //! The spec's `units`.
 
 mod definition;
+mod leaving;
 mod openrc;
 mod running;
 mod status;
@@ -10,6 +11,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
+pub(super) use leaving::{files_of, is_listed, read_files_again, retire};
 use muster_common::wire::{Reason, Timeouts, Unit};
 pub(super) use openrc::keep_in_openrc_boot;
 

@@ -1,22 +1,173 @@
-//! A Node's labels and taints.
+//! A Node's labels and taints. Which of them are muster's is on record in an annotation of the Node.
 
-use anyhow::Result;
-use muster_common::wire::{Labeling, TaskOutcome};
-use serde::de::IgnoredAny;
-use serde_json::json;
+use std::collections::BTreeMap;
+use std::time::Duration;
 
-use super::api::Api;
+use anyhow::{Result, bail};
+use hyper::StatusCode;
+use muster_common::wire::{Deviation, Labeling, Marks, Pending, TaskOutcome};
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use super::api::{Api, succeeded};
 use super::node_path;
 use crate::agent::Agent;
+use crate::drift;
 use crate::net::Request;
 
-/// Returns `None` while the Node is not there.
-pub(super) async fn apply(
-    api: &mut Api<'_>,
-    Labeling { node, labels }: &Labeling,
-) -> Result<Option<TaskOutcome>> {
-    let patch = Request::merge_patch(node_path(node), &json!({"metadata": {"labels": labels}}));
-    Ok(api.call::<IgnoredAny>(patch).await?.map(|_| TaskOutcome::Done))
+const RECORD: &str = "muster/marks";
+/// The record as last seen, for a Node that is deleted and registers anew without it.
+const LAST_RECORD: &str = "marks.json";
+const MOST_TRIES: usize = 5;
+/// How often, and how many times, to look whether a controller has made the repair.
+const UNTIL_REPAIRED: (Duration, usize) = (Duration::from_secs(1), 30);
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Node {
+    metadata: Metadata,
+    spec: Spec,
 }
 
-pub async fn watch_labels(_agent: &Agent) {}
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Metadata {
+    resource_version: String,
+    labels: BTreeMap<String, String>,
+    annotations: BTreeMap<String, String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Spec {
+    taints: Vec<Value>,
+}
+
+/// Its key, value and effect.
+fn parts(taint: &str) -> [&str; 3] {
+    let (pair, effect) = taint.rsplit_once(':').unwrap_or((taint, ""));
+    let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
+    [key, value, effect]
+}
+
+fn parts_of(taint: &Value) -> [&str; 3] {
+    ["key", "value", "effect"].map(|field| taint[field].as_str().unwrap_or_default())
+}
+
+impl Node {
+    fn record(&self) -> Option<Marks> {
+        serde_json::from_str(self.metadata.annotations.get(RECORD)?).ok()
+    }
+
+    fn has_taint(&self, taint: &str) -> bool {
+        self.spec.taints.iter().any(|present| parts_of(present) == parts(taint))
+    }
+
+    fn lacks(&self, marks: &Marks) -> Vec<String> {
+        let labels = marks.labels.iter().filter_map(|(key, value)| match self.metadata.labels.get(key) {
+            None => Some(format!("label {key}: missing")),
+            Some(found) => (found != value).then(|| format!("label {key}: {found} in place of {value}")),
+        });
+        let taints = marks.taints.iter().filter(|taint| !self.has_taint(taint));
+        labels.chain(taints.map(|taint| format!("taint {taint}: missing"))).collect()
+    }
+
+    /// A list can only be replaced whole, so the patch holds for this version of the Node alone.
+    fn patch(&self, Labeling { marks, former, .. }: &Labeling) -> Value {
+        let mut ours = former.clone();
+        ours.extend(self.record().unwrap_or_default());
+        let mut labels: Map<_, _> = ours.labels.into_keys().map(|key| (key, Value::Null)).collect();
+        labels.extend(marks.labels.iter().map(|(key, value)| (key.clone(), json!(value))));
+        let stays = |present: &&Value| {
+            let [key, _, effect] = parts_of(present);
+            let same_place = |taint: &String| matches!(parts(taint), [k, _, e] if k == key && e == effect);
+            marks.taints.iter().any(|taint| parts(taint) == parts_of(present))
+                || !ours.taints.iter().chain(&marks.taints).any(same_place)
+        };
+        let added = marks.taints.iter().filter(|taint| !self.has_taint(taint)).map(|taint| {
+            let [key, value, effect] = parts(taint);
+            json!({"key": key, "value": value, "effect": effect})
+        });
+        let taints: Vec<_> = self.spec.taints.iter().filter(stays).cloned().chain(added).collect();
+        let (version, annotations) =
+            (&self.metadata.resource_version, json!({RECORD: json!(marks).to_string()}));
+        let metadata = json!({"resourceVersion": version, "labels": labels, "annotations": annotations});
+        json!({"metadata": metadata, "spec": {"taints": taints}})
+    }
+}
+
+/// Returns `None` while the Node is awaited.
+pub(super) async fn apply(api: &mut Api<'_>, labeling: &Labeling) -> Result<Option<TaskOutcome>> {
+    let path = node_path(&labeling.node);
+    for _ in 0..MOST_TRIES {
+        let Some(node) = api.call::<Node>(Request::get(&path)).await? else {
+            return Ok(labeling.if_present.then_some(TaskOutcome::Done));
+        };
+        let answer = api.send(Request::merge_patch(&path, &node.patch(labeling))).await?;
+        if ![StatusCode::CONFLICT, StatusCode::NOT_FOUND].contains(&answer.status) {
+            return succeeded(&answer).map(|()| Some(TaskOutcome::Done));
+        }
+    }
+    bail!("the Node keeps changing")
+}
+
+/// A kubelet may not change its taints or every label, so the coordinator has a controller do that.
+pub async fn watch_labels(agent: &Agent) {
+    loop {
+        drift::next_look(agent).await;
+        let Some(what) = look(agent).await else { continue };
+        let found = (!what.is_empty()).then(|| Deviation::now(what.clone()));
+        agent.board.post(|posts| posts.drift.labels = found);
+        for _ in 0..if what.is_empty() { 0 } else { UNTIL_REPAIRED.1 } {
+            tokio::time::sleep(UNTIL_REPAIRED.0).await;
+            if look(agent).await.is_some_and(|left| left.is_empty()) {
+                agent.board.post(|posts| posts.drift.labels = None);
+                drift::repaired(agent, what);
+                break;
+            }
+        }
+    }
+}
+
+/// What this machine's Node lacks; `None` if that cannot be told now.
+async fn look(agent: &Agent) -> Option<Vec<String>> {
+    let subject = agent.watched.borrow().clone().filter(|subject| subject.role.runs_pods())?;
+    let node: Node =
+        Api::new(&agent.root, &subject).call(Request::get(node_path(&subject.name))).await.ok()??;
+    let last: Option<Marks> = agent.store.load(LAST_RECORD).ok().flatten();
+    let record = node.record();
+    if record.is_some() && record != last {
+        agent.store.note(LAST_RECORD, &record);
+    }
+    let delivery = agent.inbox.borrow().delivery.clone()?;
+    let Pending::Ready(setup) = &delivery.assignment.setup else { return None };
+    let registered = || Marks::new(setup.settings.labels.clone(), &setup.settings.taints);
+    Some(node.lacks(&record.or(last).unwrap_or_else(registered)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_patch_takes_back_only_what_muster_gave() {
+        let taint = |key: &str, value: &str| json!({"key": key, "value": value, "effect": "NoSchedule"});
+        let record = json!({"labels": {"old": "1"}, "taints": ["gone:NoSchedule"]}).to_string();
+        let node: Node = serde_json::from_value(json!({
+            "metadata": {"labels": {"old": "1", "theirs": "1"}, "annotations": {RECORD: record}},
+            "spec": {"taints": [taint("gone", ""), taint("theirs", ""), taint("gpu", "a"), taint("first", "")]},
+        }))
+        .unwrap();
+        let labeling: Labeling = serde_json::from_value(json!({
+            "node": "one",
+            "labels": {"new": "2"},
+            "taints": ["gpu=b:NoSchedule"],
+            "former": {"labels": {"first": ""}, "taints": ["first:NoSchedule"]},
+        }))
+        .unwrap();
+        assert_eq!(node.lacks(&labeling.marks), ["label new: missing", "taint gpu=b:NoSchedule: missing"]);
+        let patch = node.patch(&labeling);
+        assert_eq!(patch["metadata"]["labels"], json!({"first": null, "old": null, "new": "2"}));
+        assert_eq!(patch["spec"]["taints"], json!([taint("theirs", ""), taint("gpu", "b")]));
+    }
+}

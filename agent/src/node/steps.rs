@@ -8,7 +8,9 @@ use serde::Serialize;
 use tokio::sync::watch;
 
 use crate::agent::{Agent, Inbox};
+use crate::drift;
 use crate::halt::Halt;
+use crate::host::Stage;
 use crate::progress::Condition;
 
 /// Where and why a pass ended early.
@@ -40,12 +42,24 @@ impl<'a> Steps<'a> {
     }
 
     pub fn begin_pass(&mut self) -> Inbox {
-        self.inbox.borrow_and_update().clone()
+        let inbox = self.inbox.borrow_and_update().clone();
+        if drift::begin_pass(self.agent, &inbox) {
+            // Not the start: a distro that someone has stopped is reported, and left so.
+            let can_drift = |step: &Step| {
+                *step == Step::CONFIGURE || Stage::ALL.iter().any(|stage| stage.describe().0 == *step)
+            };
+            self.done.retain(|(step, _)| !can_drift(step));
+        }
+        inbox
     }
 
-    /// Ends once there is newer word than this pass began with.
+    /// Ends once there is newer word than this pass began with or, between passes, a look for drift is due.
     pub async fn news(&self) {
-        let _ = self.inbox.clone().changed().await;
+        let mut inbox = self.inbox.clone();
+        tokio::select! {
+            _ = inbox.changed() => {}
+            () = drift::look_is_due(self.agent) => {}
+        }
     }
 
     pub fn check_news(&self) -> Result<(), Halt> {

@@ -85,6 +85,7 @@ impl Surroundings for Enrolled<'_> {
 
     fn changed(&self, change: Change) {
         self.agent.board.log(&change.to_string());
+        crate::drift::changed(self.agent, &change);
     }
 }
 

@@ -199,14 +199,12 @@ async fn a_label_waits_for_its_node_while_other_tasks_go_ahead() {
             scene.report("a task", |report| !report.tasks.is_empty()).await.tasks,
             [(forget, TaskOutcome::Done)].into()
         );
+        scene.kubernetes("GET /api/v1/nodes/new", json!({}));
         scene.kubernetes("PATCH /api/v1/nodes/new", json!({}));
         scene.report("the label", |report| report.tasks.get(&label) == Some(&TaskOutcome::Done)).await;
     };
     scene.with_agent(story).await;
-    assert_eq!(
-        scene.server.requests("PATCH")[0],
-        r#"PATCH /api/v1/nodes/new {"metadata":{"labels":{"a":"b"}}}"#
-    );
+    assert!(scene.server.requests("PATCH")[0].contains(r#""labels":{"a":"b"}"#));
     assert_eq!(
         scene.server.requests("DELETE"),
         ["DELETE /api/v1/nodes/old", "DELETE /api/v1/namespaces/kube-system/secrets/old.node-password.k3s"]

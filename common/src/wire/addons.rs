@@ -8,7 +8,7 @@ use crate::secret::Secret;
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Addons {
-    /// Of the spec that they come from.
+    /// Of the spec that they come from; 0 for a node that is not to see to them.
     pub revision: u64,
     /// In the order to apply them.
     pub objects: Vec<Object>,
@@ -30,6 +30,20 @@ pub struct Object {
     pub hidden: Vec<Secret>,
     /// Present if it stands for one of the spec's `charts`.
     pub chart: Option<ChartTurn>,
+}
+
+/// Whether objects of this kind stay when they leave the spec, since data would go with them.
+pub fn holds_data(kind: &str) -> bool {
+    let volumes = ["PersistentVolumeClaim", "PersistentVolume", "VolumeSnapshot", "VolumeSnapshotContent"];
+    volumes.contains(&kind) || ["Namespace", "CustomResourceDefinition", "Node"].contains(&kind)
+}
+
+impl Object {
+    /// What makes it the same object in another spec: its group, kind, namespace and name.
+    pub fn identity(&self) -> [&str; 4] {
+        let group = self.api_version.rsplit_once('/').map_or("", |(group, _)| group);
+        [group, &self.kind, self.namespace.as_deref().unwrap_or("default"), &self.name]
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

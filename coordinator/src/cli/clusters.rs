@@ -1,15 +1,21 @@
 //! `apply` and `artifact add`.
 
+pub(super) mod memory;
+
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
+use memory::Memory;
 use muster_common::distro::{Arch, Distro, Version};
+use muster_common::wire::{Refusal, RefusalCode};
 use reqwest::Method;
 
 use super::client::Client;
+use super::credentials::Credentials;
 use super::spec_file::SpecFile;
 use super::{output, wait};
 use crate::api::StoredArtifact;
+use crate::fleet::diff::Seen;
 use crate::fleet::{Applied, ClusterStatus, Outcome};
 
 #[derive(clap::Args)]
@@ -17,6 +23,12 @@ pub struct Apply {
     /// The spec, in YAML or JSON; - for standard input
     #[arg(short, long)]
     file: PathBuf,
+    /// Only if the cluster's spec has this revision, which `diff` prints; 0 if it must not exist
+    #[arg(long, value_name = "N")]
+    if_revision: Option<u64>,
+    /// Even if someone else has applied since you last ran `apply` or `diff`
+    #[arg(long, conflicts_with = "if_revision")]
+    overwrite: bool,
     /// Then wait until the cluster is ready
     #[arg(long)]
     wait: bool,
@@ -25,23 +37,46 @@ pub struct Apply {
 }
 
 pub fn summary(applied: &Applied) -> String {
+    let Applied { cluster, outcome, version, seen, replaced, .. } = applied;
+    let replaced = replaced.as_ref().map(|old| format!("\nrevision {} replaces {old}", seen.revision));
     format!(
-        "cluster {} {} ({} {})",
-        applied.cluster,
-        applied.outcome.as_str(),
-        applied.version.distro(),
-        applied.version
+        "cluster {cluster} {} ({} {version}){}",
+        outcome.as_str(),
+        version.distro(),
+        replaced.unwrap_or_default()
     )
+}
+
+/// For a machine that remembers nothing: it still must not overwrite what is applied while it is at work.
+async fn look(client: &Client, cluster: &str) -> Result<Seen> {
+    match client.get::<ClusterStatus>(&["clusters", cluster], None).await {
+        Ok(status) => Ok(Seen { revision: status.spec_revision, created_at: Some(status.created_at) }),
+        Err(error) if error.downcast_ref::<Refusal>().is_some_and(|it| it.code == RefusalCode::NotFound) => {
+            Ok(Seen::default())
+        }
+        Err(error) => Err(error),
+    }
 }
 
 impl Apply {
     pub async fn run(self) -> Result<()> {
-        let (request, archives) = SpecFile::read(&self.file)?.into_request()?;
-        let client = Client::connect()?;
+        let file = SpecFile::read(&self.file)?;
+        let (name, (mut request, archives)) = (file.cluster(), file.into_request()?);
+        let credentials = Credentials::find()?;
+        let memory = Memory::of(credentials.ca, &name);
+        let client = Client::with(credentials)?;
+        request.if_revision = self.if_revision;
+        if !self.overwrite && self.if_revision.is_none() {
+            request.last_seen = Some(match memory.recall() {
+                Some(seen) => seen,
+                None => look(&client, &name).await?,
+            });
+        }
         for archive in archives {
             archive.upload(&client).await?;
         }
         let applied: Applied = client.post(&["clusters"], &request).await?;
+        memory.keep(applied.seen);
         output::line(summary(&applied))?;
         let cluster = applied.cluster.as_str();
         if applied.outcome == Outcome::Created {

@@ -80,6 +80,16 @@ fn describe(node: &NodeStatus) -> String {
         text +=
             &output::table([["STEP", "STATE", "START", "TOOK"].map(str::to_owned)].into_iter().chain(rows));
     }
+    let repairs = node.drift.repaired.iter().map(|repair| ("repaired", repair));
+    let drift: Vec<_> = repairs.chain(node.drift.labels.iter().map(|found| ("found", found))).collect();
+    if !drift.is_empty() {
+        text += "\nDrift:\n";
+        for (verb, deviation) in drift {
+            text.extend(
+                deviation.what.iter().map(|line| format!("  {verb} {} ago: {line}\n", age(deviation.at))),
+            );
+        }
+    }
     if !node.log.is_empty() {
         text += "\nLast log lines:\n";
         text.extend(node.log.iter().map(|line| format!("  {line}\n")));

@@ -6,6 +6,7 @@ use anyhow::Result;
 use muster_common::wire::RefusalCode;
 use tokio::signal::unix::{SignalKind, signal};
 
+use super::clusters::memory::Memory;
 use super::spec_file::SpecFile;
 use super::{clusters, output};
 use crate::error::Error;
@@ -34,7 +35,9 @@ pub struct Serve {
 
 impl Serve {
     pub async fn run(self) -> Result<()> {
-        let request = self.file.map(|path| SpecFile::read(&path)?.into_request()).transpose()?;
+        let file = self.file.map(|path| SpecFile::read(&path)).transpose()?;
+        let cluster = file.as_ref().map(SpecFile::cluster).unwrap_or_default();
+        let request = file.map(SpecFile::into_request).transpose()?;
         tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).init();
         let (mut terminate, mut interrupt) =
             (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
@@ -43,7 +46,7 @@ impl Serve {
             archive.hand_to(&server.coordinator).await?;
         }
         let next = match request {
-            Some((request, _)) => match apply(&server, &request).await {
+            Some((request, _)) => match apply(&server, &cluster, request).await {
                 // An outdated file must not take the coordinator away from running clusters.
                 Err(Error::Refused(refusal)) if refusal.code == RefusalCode::Conflict => {
                     format!("The spec was not applied: {refusal}\n")
@@ -112,10 +115,11 @@ async fn next_steps(server: &Server) -> Result<String, Error> {
     ))
 }
 
-async fn apply(server: &Server, request: &ApplyRequest) -> Result<String, Error> {
+async fn apply(server: &Server, cluster: &str, request: ApplyRequest) -> Result<String, Error> {
     let coordinator = &server.coordinator;
-    let applied = coordinator.apply(request, ADMIN).await?;
-    let cluster = applied.cluster.as_str();
+    let memory = Memory::of(coordinator.authority.fingerprint(), cluster);
+    let applied = coordinator.apply(&ApplyRequest { last_seen: memory.recall(), ..request }, ADMIN).await?;
+    memory.keep(applied.seen);
     let mut text = format!("{}\n", clusters::summary(&applied));
     for (name, pool) in &coordinator.cluster_named(cluster).await?.spec().pools {
         let one_liner = UserDataRequest { format: Format::OneLiner, ..UserDataRequest::default() };

@@ -35,11 +35,19 @@ impl SpecFile {
                 file_name: Some(name.clone()),
                 sources,
                 archives: digests,
+                if_revision: None,
+                last_seen: None,
+                author: Some(author()),
             },
             archives,
             name,
             reading,
         })
+    }
+
+    /// The cluster's name, or nothing if the spec is not valid.
+    pub fn cluster(&self) -> String {
+        self.reading.spec.as_ref().map(|spec| spec.name.to_string()).unwrap_or_default()
     }
 
     /// Refuses what the coordinator would refuse, and prints warnings.
@@ -61,6 +69,14 @@ impl SpecFile {
     fn print_problems(&self) {
         self.reading.problems.iter().for_each(|problem| eprintln!("{}", problem.describe(&self.name)));
     }
+}
+
+/// `user@host`, since many people may share one token.
+fn author() -> String {
+    let user = ["SUDO_USER", "USER", "LOGNAME"].into_iter().find_map(|name| std::env::var(name).ok());
+    let user = user.unwrap_or_else(|| format!("uid {}", nix::unistd::getuid()));
+    let host = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
+    if host.is_empty() { user } else { format!("{user}@{}", host.trim()) }
 }
 
 #[derive(clap::Args)]

@@ -20,7 +20,11 @@ pub(super) fn assign(setup: Setup, cluster: &Cluster, node: &Node) -> Result<Set
 /// What is not in place, and one line about it; the line is `None` once everything is.
 pub(super) fn outstanding(cluster: &Cluster, nodes: &[Node]) -> (Vec<UnfinishedAddon>, Option<String>) {
     let (spec, control) = (cluster.spec(), &cluster.state.control);
-    if spec.manifests.is_empty() && spec.charts.is_empty() {
+    // The last one may have left the spec. An agent that never reports on add-ons removes none either.
+    let runner = nodes.iter().find(|node| control.task_runner() == Some(&node.id));
+    let prunes = runner.and_then(|node| node.report.as_ref()).is_some_and(|report| report.addons.is_some());
+    let has_none = spec.manifests.is_empty() && spec.charts.is_empty();
+    if has_none && !prunes {
         return (Vec::new(), None);
     }
     let reports = nodes.iter().filter(|node| control.is_member(&node.id)).filter_map(|node| {
@@ -28,7 +32,12 @@ pub(super) fn outstanding(cluster: &Cluster, nodes: &[Node]) -> (Vec<UnfinishedA
         (report.revision == cluster.state.definition_revision).then_some((&node.id, report))
     });
     let Some((_, report)) = reports.max_by_key(|(id, _)| control.task_runner() == Some(id)) else {
-        return (Vec::new(), Some("a controller has yet to apply the manifests and charts".to_owned()));
+        let work = if has_none {
+            "look for manifests and charts to remove"
+        } else {
+            "apply the manifests and charts"
+        };
+        return (Vec::new(), Some(format!("a controller has yet to {work}")));
     };
     let line = report.unfinished.first().map(|first| match report.left {
         0 | 1 => describe(first),

@@ -1,5 +1,7 @@
 //! Creating and changing clusters.
 
+pub(super) mod revisions;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -10,6 +12,7 @@ use muster_common::secret::Content;
 use muster_common::spec::{self, Blueprint, Problem, Reading, Severity, SourceMap, Spec, VersionChoice};
 use muster_common::timestamp::Timestamp;
 use muster_common::wire::RefusalCode;
+use revisions::{Authorship, Seen};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -35,6 +38,15 @@ pub struct ApplyRequest {
     #[serde(default)]
     #[schema(value_type = BTreeMap<String, String>)]
     pub archives: BTreeMap<String, Sha256>,
+    /// Refuses unless the cluster's spec has this revision; 0 stands for no cluster.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub if_revision: Option<u64>,
+    /// Refuses to replace a spec that someone has applied since this one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_seen: Option<Seen>,
+    /// Who the caller says it is, such as `user@host`. It is shown beside the token's name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub author: Option<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -43,6 +55,11 @@ pub struct Applied {
     pub version: Version,
     pub outcome: Outcome,
     pub warnings: Vec<Problem>,
+    /// The spec that the cluster has now.
+    #[serde(flatten)]
+    pub seen: Seen,
+    /// The spec that it had, if that was another.
+    pub replaced: Option<Authorship>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -70,8 +87,48 @@ pub fn refusal_of(reading: &Reading, file: &str) -> Option<String> {
     (!lines.is_empty()).then(|| format!("the spec is refused, and nothing was stored\n{}", lines.join("\n")))
 }
 
+/// A spec that has passed the checks that need no lock.
+pub(super) struct Proposal {
+    pub blueprint: Blueprint,
+    pub existing: Option<Cluster>,
+    pub warnings: Vec<Problem>,
+}
+
 impl Coordinator {
     pub async fn apply(self: &Arc<Self>, request: &ApplyRequest, operator: &str) -> Result<Applied> {
+        let pin = |spec: &mut Spec| self.pin_images(spec, &request.archives);
+        let Proposal { blueprint, existing, warnings } = self.propose(request, pin).await?;
+        let (cluster, version) = (blueprint.spec.name.clone(), blueprint.version.clone());
+        let remotes = blueprint.spec.remotes();
+        let (mut edit, outcome, replaced) = match existing {
+            None => {
+                revisions::check_expected(request, None)?;
+                (self.create(blueprint).await?, Outcome::Created, None)
+            }
+            Some(existing) => {
+                let mut edit = self.edit(existing.id()).await?;
+                let replaced = edit.replace_spec(request, blueprint).await?;
+                (edit, if replaced.is_some() { Outcome::Changed } else { Outcome::Unchanged }, replaced)
+            }
+        };
+        if outcome != Outcome::Unchanged {
+            let message = revisions::record(outcome, operator, request.author.as_deref(), &version);
+            edit.event(EventKind::ClusterApplied, None, message);
+        }
+        let seen = Seen::of(&edit.cluster);
+        edit.commit().await?;
+        // Most nodes are like the coordinator, and the download can run while they boot.
+        self.binary(&version, Arch::of_this_build().unwrap_or(Arch::Amd64)).await?;
+        self.missing_file(&remotes);
+        Ok(Applied { cluster, version, outcome, warnings, seen, replaced })
+    }
+
+    /// Stores nothing. `pin` gives the spec's own archives their digests.
+    pub(super) async fn propose(
+        &self,
+        request: &ApplyRequest,
+        pin: impl FnOnce(&mut Spec) -> Result<()>,
+    ) -> Result<Proposal> {
         let mut sent = |name: &str| {
             request.sources.get(name).cloned().ok_or("the request's `sources` lacks this".to_owned())
         };
@@ -80,31 +137,14 @@ impl Coordinator {
         let (Some(mut spec), None) = (reading.spec, &refusal) else {
             return Err(Error::refused(RefusalCode::InvalidSpec, refusal.unwrap_or_default()));
         };
-        self.pin_images(&mut spec, &request.archives)?;
+        pin(&mut spec)?;
         if spec.external_datastore().is_some() {
             let clusters = self.store().read().await?.clusters().await?;
             change_rules::check_own_datastore(&spec, &clusters).map_err(Error::conflict)?;
         }
-        let remotes = spec.remotes();
         let existing = self.store().read().await?.cluster_named(spec.name.as_str()).await?;
-        let (cluster, version) = (spec.name.clone(), self.version_for(&spec, existing.as_ref()).await?);
-        let blueprint = Blueprint { spec, version: version.clone(), sources };
-        let (mut edit, outcome) = match existing {
-            None => (self.create(blueprint).await?, Outcome::Created),
-            Some(existing) => self.change(&existing, blueprint).await?,
-        };
-        if outcome != Outcome::Unchanged {
-            edit.event(
-                EventKind::ClusterApplied,
-                None,
-                format!("{} by {operator}, at {version}", outcome.as_str()),
-            );
-        }
-        edit.commit().await?;
-        // Most nodes are like the coordinator, and the download can run while they boot.
-        self.binary(&version, Arch::of_this_build().unwrap_or(Arch::Amd64)).await?;
-        self.missing_file(&remotes);
-        Ok(Applied { cluster, version, outcome, warnings: reading.problems })
+        let version = self.version_for(&spec, existing.as_ref()).await?;
+        Ok(Proposal { blueprint: Blueprint { spec, version, sources }, existing, warnings: reading.problems })
     }
 
     /// A channel is followed once, so that applying the same file again never upgrades.
@@ -134,30 +174,31 @@ impl Coordinator {
             .ok_or_else(|| Error::conflict("someone else has just created this cluster; apply again"))?;
         Ok(Edit::new(self, session, cluster))
     }
-
-    async fn change(
-        self: &Arc<Self>,
-        existing: &Cluster,
-        blueprint: Blueprint,
-    ) -> Result<(Edit<'_>, Outcome)> {
-        let mut edit = self.edit(existing.id()).await?;
-        if *edit.cluster.blueprint() == blueprint {
-            return Ok((edit, Outcome::Unchanged));
-        }
-        edit.redefine(blueprint).await?;
-        Ok((edit, Outcome::Changed))
-    }
 }
 
 impl Edit<'_> {
+    /// Returns whose spec it was, unless the cluster has this one already.
+    async fn replace_spec(
+        &mut self,
+        request: &ApplyRequest,
+        blueprint: Blueprint,
+    ) -> Result<Option<Authorship>> {
+        change_rules::check_hold(&self.cluster).map_err(Error::conflict)?;
+        let present = Authorship::of(&self.cluster, &mut self.session).await?;
+        revisions::check_expected(request, Some(&present))?;
+        if *self.cluster.blueprint() == blueprint {
+            return Ok(None);
+        }
+        revisions::check_seen(request, &self.cluster, &present)?;
+        self.redefine(blueprint).await?;
+        Ok(Some(present))
+    }
+
     /// Checks the change and makes it. `rollout undo` and `restore` come through here too.
     pub(super) async fn redefine(&mut self, blueprint: Blueprint) -> Result<()> {
-        let nodes = self.session.nodes(self.cluster.id()).await?;
-        if self.cluster.state.control.is_founded() {
-            change_rules::check_datastore(self.cluster.spec(), &blueprint.spec).map_err(Error::conflict)?;
-        }
-        change_rules::check(self.cluster.blueprint(), &blueprint, &nodes).map_err(Error::conflict)?;
-        super::rollout::check(&self.cluster, &blueprint, &nodes).map_err(Error::conflict)?;
+        let mut nodes = self.session.nodes(self.cluster.id()).await?;
+        change_rules::check(&self.cluster, &blueprint, &nodes).map_err(Error::conflict)?;
+        self.relabel(&blueprint, &mut nodes).await?;
         // User-data must never come to admit a role that it was not handed out for.
         let ended = change_rules::ended_pools(self.cluster.spec(), &blueprint.spec);
         self.revoke_tokens(

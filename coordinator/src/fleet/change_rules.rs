@@ -1,7 +1,10 @@
 //! Which changes to a spec can be carried out. One that would be ignored is refused instead.
 
+use std::net::IpAddr;
+
 use muster_common::ids::PoolName;
 use muster_common::spec::{Blueprint, Spec};
+use muster_common::wire::NodeIp;
 
 use crate::store::{Cluster, Node};
 
@@ -15,15 +18,99 @@ pub(super) fn ended_pools(old: &Spec, new: &Spec) -> Vec<PoolName> {
         .collect()
 }
 
-/// For a cluster that has been founded, whether or not any of its controllers is left.
-pub(super) fn check_datastore(old: &Spec, new: &Spec) -> Result<(), String> {
-    if old.external_datastore() == new.external_datastore() {
+pub(super) fn check_hold(cluster: &Cluster) -> Result<(), String> {
+    cluster.hold().map_or(Ok(()), |hold| Err(format!("{hold}; nothing was stored")))
+}
+
+/// All that a new spec for an existing cluster must pass.
+pub(super) fn check(cluster: &Cluster, new: &Blueprint, nodes: &[Node]) -> Result<(), String> {
+    check_pools(cluster.blueprint(), new, nodes)?;
+    // Whether or not any of its controllers is left.
+    if cluster.state.control.is_founded() {
+        check_datastore(cluster.spec(), &new.spec)?;
+        check_fixed(cluster.blueprint(), new, nodes)?;
+    }
+    super::rollout::check(cluster, new, nodes)
+}
+
+fn check_datastore(old: &Spec, new: &Spec) -> Result<(), String> {
+    // A new password leads to the same data.
+    let place = |spec: &Spec| {
+        let url = spec.external_datastore()?;
+        let parts = url.split_once("://").and_then(|(scheme, rest)| Some((scheme, rest.rsplit_once('@')?)));
+        Some(parts.map_or(url.to_owned(), |(scheme, (login, host))| {
+            format!("{scheme}://{}@{host}", login.split(':').next().unwrap_or_default())
+        }))
+    };
+    if place(old) == place(new) {
         return Ok(());
     }
     Err(format!(
         "this changes the datastore of {}, whose data would not move with it; nothing was stored",
         old.name
     ))
+}
+
+fn address_of(node: &Node) -> Option<IpAddr> {
+    node.report.as_ref()?.standing.address
+}
+
+fn check_fixed(old: &Blueprint, new: &Blueprint, nodes: &[Node]) -> Result<(), String> {
+    let is_controller =
+        |node: &Node| old.spec.pools.get(&node.pool).is_some_and(|pool| pool.role.is_controller());
+    let ipv6 =
+        nodes.iter().filter(|node| is_controller(node)).find_map(address_of).is_some_and(|ip| ip.is_ipv6());
+    let (name, distro) = (&old.spec.name, old.spec.distro);
+    let changes = old.spec.fixed_for_cluster(ipv6).changes(&new.spec.fixed_for_cluster(ipv6));
+    if !changes.is_empty() {
+        return Err(format!(
+            "this changes {}, which {distro} cannot do once {name} is founded; keep it as it is, or make a new \
+             cluster; nothing was stored",
+            changes.join(" and ")
+        ));
+    }
+    for node in nodes.iter().filter(|node| node.joined) {
+        let Ok((before, _)) = old.settings(node.view()) else { continue };
+        let controller = is_controller(node);
+        let after = match new.settings(node.view()) {
+            Ok((after, _)) => after,
+            // Or the next `apply`, with nothing to compare, could change anything.
+            Err(reason) if controller => {
+                let cause = reason.cause;
+                return Err(format!(
+                    "controller {} has joined, and now {cause}; nothing was stored",
+                    node.name
+                ));
+            }
+            Err(_) => continue,
+        };
+        let fixed = |settings| old.spec.fixed_for_node(settings, controller, ipv6);
+        let mut changes = fixed(&before).changes(&fixed(&after));
+        if controller && before.node_ip != after.node_ip && !keeps_address(node, &after.node_ip) {
+            changes.push("`nodeIP`".to_owned());
+        }
+        if !changes.is_empty() {
+            return Err(format!(
+                "this changes {} on {}, which {distro} cannot do once a node has joined; keep it as it is, or \
+                 remove the node first; nothing was stored",
+                changes.join(" and "),
+                node.name
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// Whether the choice is known to lead to the address that the node has.
+fn keeps_address(node: &Node, choice: &NodeIp) -> bool {
+    address_of(node).is_some_and(|address| match choice {
+        NodeIp::Address(chosen) => *chosen == address,
+        NodeIp::Cidr(range) => range.contains(&address),
+        NodeIp::DefaultRoute => {
+            node.facts.ipv4.map(IpAddr::from).or(node.facts.ipv6.map(IpAddr::from)) == Some(address)
+        }
+        NodeIp::Interface(_) => false,
+    })
 }
 
 /// As when a spec is copied and renamed: the new controllers would run the other cluster's objects.
@@ -39,7 +126,7 @@ pub(super) fn check_own_datastore(spec: &Spec, clusters: &[Cluster]) -> Result<(
     }
 }
 
-pub(super) fn check(old: &Blueprint, new: &Blueprint, nodes: &[Node]) -> Result<(), String> {
+fn check_pools(old: &Blueprint, new: &Blueprint, nodes: &[Node]) -> Result<(), String> {
     if old.spec.distro != new.spec.distro {
         return Err(format!(
             "{} is a {} cluster; delete it or choose another name",

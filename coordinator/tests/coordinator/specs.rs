@@ -17,8 +17,8 @@ async fn a_wrong_or_unsupported_spec_stores_nothing() {
     assert_says(&coordinator.apply(&typo).await.unwrap_err(), expected);
     assert_says(&coordinator.run("validate -f spec.yaml").await.unwrap_err(), expected);
 
-    let ahead = spec(&format!("{POOLS}backup: {{}}"));
-    assert_says(&coordinator.apply(&ahead).await.unwrap_err(), "spec.yaml:9:1: unsupported: backup");
+    let ahead = spec(&format!("{POOLS}externalIP: auto"));
+    assert_says(&coordinator.apply(&ahead).await.unwrap_err(), "unsupported: externalIP");
     assert_says(&coordinator.run("validate -f spec.yaml").await.unwrap(), "but `apply` refuses");
     let past_the_cli = Agent::new(&coordinator, "x").request(Method::POST, "/api/v1/clusters");
     let past_the_cli = past_the_cli
@@ -65,7 +65,7 @@ async fn sources_are_read_beside_the_spec() {
 }
 
 #[tokio::test]
-async fn a_change_that_a_running_node_would_ignore_is_refused() {
+async fn a_pool_with_nodes_and_the_distro_stay() {
     let coordinator = Coordinator::with_cluster(POOLS).await;
     let mut controller = Agent::enrolled(&coordinator, "demo/control", "c1").await;
     let with = |rest: &str| spec(&format!("{POOLS}{rest}"));
@@ -75,11 +75,6 @@ async fn a_change_that_a_running_node_would_ignore_is_refused() {
     controller.become_ready().await;
 
     for (changed, cause) in [
-        (with("labels: {a: b}"), "changes `labels` of c1"),
-        (with("nodes: {c1: {host: {environment: {GOGC: 75}}}}"), "changes `host.environment` of c1"),
-        (with("endpoint: k8s.example.com"), "changes `endpoint` of c1"),
-        (with("").replace("1.34.3", "1.35.0"), "changes `version` of c1"),
-        (with("").replace("count: 1", "count: 3"), "changes the node-local load balancing of c1"),
         (with("").replace("control:", "masters:"), "pool control cannot be removed"),
         (with("").replace("k0s.0", "k3s1").replace("k0s", "k3s"), "demo is a k0s cluster"),
     ] {

@@ -21,19 +21,24 @@ pub fn masked(unit: &Unit) -> Halt {
     )
 }
 
+/// Each path with its text.
+pub fn files_of(unit: &Unit) -> Vec<(String, String)> {
+    let path = format!("{FOLDER}/{}", unit.name);
+    let own = unit.content.iter().map(|text| (path.clone(), text.expose().to_owned()));
+    let drop_ins = unit.drop_ins.iter();
+    own.chain(drop_ins.map(|(name, text)| (format!("{path}.d/{name}"), format!("{HEADER}{}", text.expose()))))
+        .collect()
+}
+
 /// Says whether any file differed.
 pub async fn write(job: &Job<'_>, unit: &Unit) -> Result<bool, Halt> {
     let path = format!("{FOLDER}/{}", unit.name);
-    let mut files = Vec::new();
     match &unit.content {
         Some(_) if unit.masked.is_none() && has_mask(job, &unit.name) => return Err(masked(unit)),
-        Some(text) => files.push((path.clone(), text.expose().to_owned())),
         None if unit.init_script.is_some() => wrong_init(unit, "systemd", "give it a unit as `content`")?,
-        None => {}
+        _ => {}
     }
-    for (name, text) in &unit.drop_ins {
-        files.push((format!("{path}.d/{name}"), format!("{HEADER}{}", text.expose())));
-    }
+    let mut files = files_of(unit);
     let mut left_over = Vec::new();
     for found in fs::list(&job.root.at(format!("{path}.d")))? {
         let found = format!("{path}.d/{}", found.file_name().unwrap_or_default().display());

@@ -54,7 +54,7 @@ pub fn keep_in_openrc_boot(job: &Job<'_>, service: &str) -> Result<()> {
     Ok(())
 }
 
-fn script(service: &str) -> String {
+pub(super) fn script(service: &str) -> String {
     format!("/etc/init.d/{service}")
 }
 

@@ -21,6 +21,7 @@ use super::sources::{Gatherer, SourceMap};
 use super::template::{Template, Values};
 use super::types::Vars;
 use crate::secret::Secret;
+use crate::span::Span;
 use crate::text::printable;
 use crate::wire::{Group, Hooks, Host, Link, Package, Preflight, Reason, Timeouts, Unit, User};
 
@@ -62,6 +63,8 @@ pub struct HostSection {
     /// The folder for the distro's binary. By default, the first usual one that is writable and allows
     /// execution.
     pub bin_dir: Option<String>,
+    /// How often the node looks for drift and repairs it; `5m` by default, and `0s` for never. The last one wins.
+    pub drift_interval: Option<Span>,
 }
 
 impl HostSection {
@@ -85,6 +88,9 @@ pub(super) fn check(path: &Path, host: &HostSection, gatherer: &mut Gatherer<'_>
     scripts::check(path, host, problems);
     system::check(path, host, problems);
     units::check(path, host, problems);
+    if host.drift_interval.is_some_and(|span| !span.0.is_zero() && span.0.as_secs() == 0) {
+        problems.error(&path.key("driftInterval"), "expected at least 1s, or 0s for never");
+    }
 }
 
 /// The keys that one section's list has used so far.
@@ -128,6 +134,7 @@ impl<'a> HostScope<'a> {
                 interface: self.last(|host| host.timeouts.interface),
                 network: self.last(|host| host.timeouts.network),
             },
+            drift_interval: self.last(|host| host.drift_interval),
             ..Host::default()
         };
         accounts::resolve(self, &mut host)?;

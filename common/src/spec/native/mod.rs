@@ -2,6 +2,7 @@
 //! in silence and answer others by not starting.
 
 mod datastore;
+mod fixed;
 mod flags;
 mod k0s;
 mod k3s;

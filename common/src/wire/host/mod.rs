@@ -52,6 +52,7 @@ pub struct Host {
     pub timeouts: Timeouts,
     pub preflight: Preflight,
     pub bin_dir: Option<String>,
+    pub drift_interval: Option<Span>,
 }
 
 impl Host {
