@@ -92,3 +92,22 @@ async fn a_failed_script_is_reported_with_its_secrets_masked() {
     };
     scene.with_agent(story).await;
 }
+
+#[tokio::test]
+async fn a_node_that_is_not_known_shows_its_voucher_and_changes_nothing() {
+    let scene = Scene::new().await;
+    scene.server.deliver(5, &scene.assignment(Distro::K0s, Role::Worker));
+    scene.with_agent(async { drop(scene.reason("others are not prepared").await) }).await;
+    let (identity, assignment) = ("/var/lib/muster/identity.json", "/var/lib/muster/assignment.json");
+    let vouched = scene.machine.root.text(identity).replace(r#""voucher":null"#, r#""voucher":"sealed""#);
+    scene.machine.write(identity, &vouched);
+    let held = scene.machine.root.text(assignment);
+
+    scene.server.world.send_modify(|world| world.refusal = Some(RefusalCode::UnknownNode));
+    scene
+        .with_agent(eventually("the voucher", || {
+            scene.server.requests("POST /agent/v1/return").pop().map(drop)
+        }))
+        .await;
+    assert_eq!((scene.machine.root.text(identity), scene.machine.root.text(assignment)), (vouched, held));
+}

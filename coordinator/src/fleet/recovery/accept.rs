@@ -11,7 +11,7 @@ use utoipa::ToSchema;
 use crate::error::{Error, Result};
 use crate::fleet::edit::Edit;
 use crate::fleet::{ApplyRequest, Coordinator, refusal_of};
-use crate::server::archive::release_numbers;
+use crate::planner::Change;
 use crate::store::recovery::{Difference, Recovery, Voucher};
 use crate::store::{Cluster, EventKind};
 
@@ -66,6 +66,7 @@ impl Coordinator {
         // All is tried in the transaction, so that a dry run meets every refusal.
         let mut consequences = vec![spec_consequence(&recovery, given.is_some())];
         let mut returned = edit.session.returned_nodes(cluster.id()).await?;
+        edit.count_token_uses(&returned).await?;
         for name in &request.gone {
             consequences.push(edit.strike_named(name, &mut returned).await?);
         }
@@ -111,7 +112,7 @@ impl Coordinator {
                 let running = cluster.state.recovery.iter().flat_map(|recovery| &recovery.versions);
                 let stored = &cluster.blueprint().version;
                 let known = running.chain([stored]).filter(|version| version.distro() == stored.distro());
-                known.max_by_key(|version| release_numbers(version.as_str())).unwrap_or(stored).clone()
+                known.max_by_key(|version| version.numbers()).unwrap_or(stored).clone()
             }
         };
         Ok(Blueprint { spec, version, sources })
@@ -145,9 +146,8 @@ async fn outranked(mut edit: Edit<'_>, recovery: &Recovery, dry_run: bool) -> Re
 }
 
 fn check_version(recovery: &Recovery, blueprint: &Blueprint) -> Result<()> {
-    let minor = |version: &str| release_numbers(version).into_iter().take(2).collect::<Vec<_>>();
     let wanted = &blueprint.version;
-    match recovery.versions.iter().find(|running| minor(running.as_str()) > minor(wanted.as_str())) {
+    match recovery.versions.iter().find(|running| running.minor() > wanted.minor()) {
         Some(running) => Err(Error::conflict(format!(
             "nodes run {running}, and Kubernetes cannot go back to {wanted}; give the current spec with -f"
         ))),
@@ -196,6 +196,7 @@ impl Edit<'_> {
     async fn end_hold(&mut self, recovery: &Recovery, blueprint: Blueprint) -> Result<()> {
         self.session.forget_returned(self.cluster.id()).await?;
         self.stop_listening().await?;
+        self.plan(Change::StoreIsAccepted).await?;
         self.cluster.state.recovery = Some(Recovery {
             listening: false,
             doubts_founding: false,
@@ -218,6 +219,8 @@ impl Edit<'_> {
                 other => other,
             })?;
         }
+        // It would take `rollout undo` back to the backup, or further.
+        self.session.set_earlier_blueprint(self.cluster.id(), None).await?;
         self.carry_on().await
     }
 }

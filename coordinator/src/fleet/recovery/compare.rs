@@ -78,12 +78,16 @@ impl Edit<'_> {
     }
 
     async fn compare_standing(&mut self, node: &mut Node, standing: &Standing) -> Result<()> {
+        // It is already to give up what it runs.
+        if !node.is_current(standing) {
+            return Ok(());
+        }
         if let Some(term) = standing.term.filter(|term| *term > node.term) {
             self.note_difference(Difference::LaterTerm, node);
             // It has left the cluster that the store has it in. Its reports say whether it is in again.
             (node.term, node.joined) = (term, false);
+            self.strike_from_plans(node).await?;
             if self.is_controller(node) {
-                self.strike_from_plans(node).await?;
                 self.plan(Change::Enrolled(node.id.clone(), node.name.clone())).await?;
             }
         }

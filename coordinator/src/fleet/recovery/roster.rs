@@ -84,12 +84,8 @@ impl Edit<'_> {
         self.session.save_node(&node).await?;
         if role.is_controller() {
             self.plan(Change::Enrolled(node.id.clone(), name.clone())).await?;
-            self.plan(Change::Reported(node.id.clone(), standing.clone().into())).await?;
+            self.plan(Change::Reported(node.id.clone(), Box::new(standing.clone()))).await?;
             self.note_if_filled(pool).await?;
-        }
-        if let Some(mut token) = self.session.token(&node.token).await? {
-            token.uses += 1;
-            self.session.save_token(&token).await?;
         }
         self.event(EventKind::Enrolled, Some(name), format!("is back in pool {pool}, as before the restore"));
         said.push(format!("{name} carries on in pool {pool}"));
@@ -109,14 +105,18 @@ impl Edit<'_> {
     /// Only the record changes: the cluster itself was rid of the node in the history that is lost.
     async fn strike(&mut self, node: &Node) -> Result<()> {
         self.drop_newcomer(node).await?;
-        self.strike_from_plans(node).await?;
-        self.session.save_node(&Node { admission: Admission::Removed, ..node.clone() }).await?;
-        self.revoke_tokens(
-            |token| token.id == node.token && token.terms.name.is_some(),
-            "its node was removed",
-        )
-        .await?;
-        self.event(EventKind::NodeRemoved, Some(&node.name), "was removed after the coordinator's backup");
+        self.strike_off(node.clone(), "was removed after the coordinator's backup").await?;
+        self.strike_from_plans(node).await
+    }
+
+    /// So that a token for one node does not admit a second.
+    pub(super) async fn count_token_uses(&mut self, returned: &[Voucher]) -> Result<()> {
+        for voucher in returned {
+            if let Some(mut token) = self.session.token(&voucher.node.token).await? {
+                token.uses += 1;
+                self.session.save_token(&token).await?;
+            }
+        }
         Ok(())
     }
 }

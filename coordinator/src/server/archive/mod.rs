@@ -74,7 +74,7 @@ impl Origin {
 }
 
 /// Major, minor and patch of a version, for comparing.
-pub fn release_numbers(version: &str) -> Vec<u64> {
+fn release_numbers(version: &str) -> Vec<u64> {
     version.split(|c: char| !c.is_ascii_digit()).filter_map(|part| part.parse().ok()).take(3).collect()
 }
 

@@ -72,6 +72,7 @@ impl Session<'_> {
             // An offline node may have been back since, so its silence is counted anew.
             node.since = now;
             self.save_node(&node).await?;
+            self.set_due(&node.cluster, &node.id, None).await?;
         }
         Ok(())
     }
