@@ -176,7 +176,7 @@ async fn a_newer_spec_and_a_newer_node_are_kept() {
     assert_eq!(newcomer.unwrap_err().code, RefusalCode::NotAdmittedYet);
 
     let asked = coordinator.run("coordinator accept demo").await.unwrap_err();
-    assert_says(&asked, "EVERY CHANGE TO THE SPEC SINCE THE BACKUP IS UNDONE");
+    assert_says(&asked, "THE NEWER SPEC IS UNDONE");
     assert_says(&asked, "w2 carries on in pool workers");
     fs::write(coordinator.path("other.yaml"), with_motd("new").replace("demo", "other")).unwrap();
     let other = coordinator.run("coordinator accept demo -f other.yaml --yes").await;

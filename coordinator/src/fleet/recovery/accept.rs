@@ -85,7 +85,7 @@ impl Coordinator {
                 "more nodes have reported meanwhile, and nothing was accepted; look again",
             ));
         }
-        let with = if given.is_some() { "a spec of their own" } else { "the spec of the backup" };
+        let with = if given.is_some() { "the current spec" } else { "the stored spec" };
         edit.event(EventKind::RecoveryAccepted, None, format!("{operator} ended the hold, with {with}"));
         edit.commit().await?;
         returned.iter().for_each(|voucher| self.presence.heard_from(&voucher.node.id));
@@ -160,10 +160,10 @@ fn spec_consequence(recovery: &Recovery, given: bool) -> String {
     match (given, newer.iter().any(|difference| recovery.differences.contains_key(difference))) {
         (true, _) => "nodes get the spec that you gave, and never the one in the backup",
         (false, true) => {
-            "EVERY CHANGE TO THE SPEC SINCE THE BACKUP IS UNDONE: files, packages, labels, add-ons and the \
-             distro's settings go back, and nodes restart where that takes it; to keep them, use -f"
+            "THE NEWER SPEC IS UNDONE: files, labels, add-ons and the distro's settings go back to the spec that \
+             the coordinator has, and nodes restart where that takes it; to keep them, use -f"
         }
-        (false, false) => "nodes get the spec in the backup; none that has reported has a newer one",
+        (false, false) => "nodes get the spec that the coordinator has; none that has reported has a newer one",
     }
     .to_owned()
 }

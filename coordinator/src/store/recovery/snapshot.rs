@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use sqlx::any::AnyRow;
 use sqlx::{AnyConnection, AssertSqlSafe, Connection, Row, query};
 
+use crate::store::schema::MIGRATIONS;
 use crate::store::{Database, Link, LockedStore, Session, Store};
 
 const VERSIONS: &str = "muster_schema";
@@ -131,20 +132,24 @@ fn cells(row: &AnyRow) -> Result<Vec<Option<Cell>>> {
 }
 
 impl Snapshot {
-    /// Makes a new SQLite file of this release's schema. Migrations have only added tables and columns.
+    /// Makes a new SQLite file of the snapshot's own schema, and then migrates it like any other store.
     pub async fn migrate_in(&self, path: &Path) -> Result<LockedStore> {
-        let store = LockedStore::open(&Database::Sqlite(path.to_owned())).await?;
-        let mut transaction = store.writers.begin().await?;
-        let latest = query("SELECT max(version) FROM muster_schema").fetch_one(&mut *transaction).await?;
-        let latest = usize::try_from(latest.try_get::<i64, _>(0)?)?;
         ensure!(
-            self.schema <= latest,
-            "the backup's database has version {}, from a later muster; this one reads up to {latest}",
-            self.schema
+            self.schema <= MIGRATIONS.len(),
+            "the backup's database has version {}, from a later muster; this one reads up to {}",
+            self.schema,
+            MIGRATIONS.len()
         );
+        sqlx::any::install_default_drivers();
+        let mut transaction = LockedStore::sqlite(path).await?.writers.begin().await?;
+        query("CREATE TABLE muster_schema (version BIGINT PRIMARY KEY)").execute(&mut *transaction).await?;
+        for (version, migration) in (1i64..).zip(&MIGRATIONS[..self.schema]) {
+            sqlx::raw_sql(*migration).execute(&mut *transaction).await?;
+            query("INSERT INTO muster_schema VALUES ($1)").bind(version).execute(&mut *transaction).await?;
+        }
         self.insert(&mut transaction).await?;
         transaction.commit().await?;
-        Ok(store)
+        LockedStore::open(&Database::Sqlite(path.to_owned())).await
     }
 
     /// All or nothing. The snapshot has this release's schema, and the database no rows.
