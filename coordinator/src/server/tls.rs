@@ -1,7 +1,7 @@
 //! TLS for one port: only the agents' reserved name is asked for a client certificate.
 
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 use muster_common::pin::{crypto_provider, ignoring_dates};
@@ -24,7 +24,8 @@ pub struct Tls {
 }
 
 struct Configs {
-    made: Instant,
+    /// By the wall clock, as its dates are: a monotonic one misses a suspended machine or a corrected date.
+    made: SystemTime,
     for_agents: Arc<ServerConfig>,
     for_people: Arc<ServerConfig>,
 }
@@ -36,7 +37,7 @@ impl Tls {
 
     pub fn config_for(&self, authority: &Authority, server_name: Option<&str>) -> Result<Arc<ServerConfig>> {
         let mut current = self.current.lock().expect("no holder panics");
-        if current.made.elapsed() > REISSUE_AFTER {
+        if !current.made.elapsed().is_ok_and(|age| age < REISSUE_AFTER) {
             *current = Configs::new(authority, &self.hosts)?;
         }
         Ok(if server_name == Some(AGENT_SERVER_NAME) { &current.for_agents } else { &current.for_people }
@@ -55,7 +56,7 @@ impl Configs {
             ServerConfig::builder_with_provider(crypto_provider()).with_safe_default_protocol_versions()?;
         let for_agents = start.clone().with_client_cert_verifier(Arc::new(AnyDate(nodes)));
         Ok(Self {
-            made: Instant::now(),
+            made: SystemTime::now(),
             for_agents: Arc::new(for_agents.with_cert_resolver(certificate.clone())),
             for_people: Arc::new(start.with_no_client_auth().with_cert_resolver(certificate)),
         })
@@ -105,5 +106,22 @@ impl ClientCertVerifier for AnyDate {
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
         self.0.supported_verify_schemes()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::pki::AuthorityKeys;
+
+    #[test]
+    fn the_certificate_is_made_anew_when_it_is_old_or_from_the_future() {
+        let authority = Authority::new(AuthorityKeys::generate().unwrap()).unwrap();
+        let (tls, now) = (Tls::new(&authority, Vec::new()).unwrap(), SystemTime::now());
+        for (made, kept) in [(now, true), (now - REISSUE_AFTER, false), (now + REISSUE_AFTER, false)] {
+            let before = tls.config_for(&authority, None).unwrap();
+            tls.current.lock().unwrap().made = made;
+            assert_eq!(Arc::ptr_eq(&before, &tls.config_for(&authority, None).unwrap()), kept);
+        }
     }
 }

@@ -1,1 +1,0 @@
-//! `muster-agent reset`.
