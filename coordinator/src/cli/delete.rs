@@ -1,6 +1,7 @@
 //! `delete`.
 
 use anyhow::Result;
+use muster_common::wire::{Refusal, RefusalCode};
 use reqwest::Method;
 
 use super::client::Client;
@@ -17,16 +18,32 @@ pub struct Delete {
 
 impl Delete {
     pub async fn run(self) -> Result<()> {
+        match self.delete().await {
+            Err(error)
+                if error.downcast_ref().is_some_and(|it: &Refusal| it.code == RefusalCode::NotFound) =>
+            {
+                // It names the cluster that may have been meant.
+                eprintln!("warning: {error}");
+                output::line(format!("there is no cluster {}; nothing was deleted", self.cluster))
+            }
+            outcome => outcome,
+        }
+    }
+
+    async fn delete(&self) -> Result<()> {
         let client = Client::connect()?;
         let status: ClusterStatus = client.get(&["clusters", &self.cluster], None).await?;
         let nodes: u32 = status.pools.iter().map(|pool| pool.enrolled).sum();
         let question = format!(
-            "Forget {} on {} for good, with its CAs and tokens? Its {nodes} nodes keep running, unmanaged.",
+            "Forget {} on {} for good, with its CAs and tokens? Its backups stay, and its {nodes} nodes keep running, unmanaged.",
             status.name,
             client.url()
         );
         output::confirm(&question, self.yes)?;
         client.tell(Method::DELETE, &["clusters", &self.cluster], None).await?;
+        if nodes > 0 {
+            eprintln!("To clean a machine, run `muster-agent reset` on it.");
+        }
         output::line(format!("cluster {} deleted", status.name))
     }
 }
