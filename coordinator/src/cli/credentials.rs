@@ -64,11 +64,7 @@ impl Credentials {
             return found
                 .with_context(|| format!("no coordinator has run on {dir}; start one with `muster serve`"));
         }
-        if let Ok(path) = login_file()
-            && let Some(saved) = files::read_if_present(&path)?
-        {
-            let saved: Self = serde_json::from_str(&saved)
-                .map_err(|_| anyhow!("{} is damaged; log in again", path.display()))?;
+        if let Some(saved) = Self::of_login()? {
             ensure!(
                 url.is_none_or(|url| url == saved.url),
                 "MUSTER_URL is not {}, where you are logged in; set MUSTER_TOKEN and MUSTER_CA too",
@@ -79,6 +75,25 @@ impl Credentials {
         Self::in_data_dir(&DataDir::default_for_user()?, url)?.context(
             "no coordinator is known: start one with `muster serve`, set MUSTER_DATA_DIR to its folder, or `muster login URL`",
         )
+    }
+
+    /// Those for the coordinator with this CA, even if other commands would now go to another.
+    pub fn find_for(ca: Sha256) -> Result<Self> {
+        let folders =
+            [variable("MUSTER_DATA_DIR").map(|dir| DataDir(dir.into())), DataDir::default_for_user().ok()];
+        let local = folders.into_iter().flatten().map(|dir| Self::in_data_dir(&dir, None));
+        let known = [Self::find().map(Some), Self::of_login()].into_iter().chain(local);
+        known.flatten().flatten().find(|found| found.ca == ca).with_context(|| {
+            format!(
+                "you are not logged in to this cluster's coordinator; run `muster login URL --ca sha256:{ca}`"
+            )
+        })
+    }
+
+    fn of_login() -> Result<Option<Self>> {
+        let Ok(path) = login_file() else { return Ok(None) };
+        let saved = files::read_if_present(&path)?.map(|saved| serde_json::from_str(&saved));
+        saved.transpose().map_err(|_| anyhow!("{} is damaged; log in again", path.display()))
     }
 
     /// `meant` is `MUSTER_URL`: a command for another coordinator must not hit this one.

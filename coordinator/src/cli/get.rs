@@ -1,11 +1,13 @@
 //! `get`: lists as tables, JSON or YAML.
 
 use anyhow::Result;
+use muster_common::timestamp::Timestamp;
 use reqwest::Method;
 use serde::Serialize;
 
 use super::client::Client;
 use super::output::{self, Output, age, or_dash};
+use crate::fleet::expiry::CertificateStatus;
 use crate::fleet::{ClusterStatus, NodeStatus, TokenStatus};
 use crate::store::Event;
 
@@ -17,6 +19,8 @@ enum Kind {
     Nodes,
     #[value(alias = "token")]
     Tokens,
+    #[value(aliases = ["certificate", "certs"])]
+    Certificates,
     #[value(alias = "event")]
     Events,
 }
@@ -47,6 +51,9 @@ impl Get {
             }
             (Kind::Nodes, _) => self.print(client.get(&["nodes"], cluster).await?, NODES, node_row),
             (Kind::Tokens, _) => self.print(client.get(&["tokens"], cluster).await?, TOKENS, token_row),
+            (Kind::Certificates, _) => {
+                self.print(client.get(&["certificates"], cluster).await?, CERTIFICATES, certificate_row)
+            }
             (Kind::Events, _) => {
                 let request = client.request(Method::GET, &["events"])?.query(&[("cluster", cluster)]);
                 self.print(client.fetch(request.query(&[("limit", self.limit)])).await?, EVENTS, event_row)
@@ -88,6 +95,16 @@ fn token_row(token: &TokenStatus) -> [String; 6] {
     let uses = token.max_uses.map_or(token.uses.to_string(), |most| format!("{}/{most}", token.uses));
     let (id, pool) = (token.id.to_string(), format!("{}/{}", token.cluster, token.pool));
     [id, pool, or_dash(token.name.as_ref()), token.state.as_str().to_owned(), uses, or_dash(token.expires_at)]
+}
+
+const CERTIFICATES: [&str; 6] = ["KIND", "CLUSTER", "NAME", "EXPIRES", "LEFT", "RENEWAL"];
+
+fn certificate_row(certificate: &CertificateStatus) -> [String; 6] {
+    let CertificateStatus { kind, cluster, name, expires_at, renewal } = certificate;
+    let left = expires_at.since(Timestamp::now());
+    let left = if left.is_zero() { "expired".to_owned() } else { output::short(left) };
+    let day = expires_at.to_date_time().date().to_string();
+    [kind.as_str().to_owned(), or_dash(cluster.as_ref()), name.clone(), day, left, renewal.clone()]
 }
 
 const EVENTS: [&str; 4] = ["TIME", "CLUSTER", "NODE", "MESSAGE"];

@@ -89,26 +89,40 @@ impl ClusterSecrets {
         let controller =
             || ControllerCredentials { token: self.controller_token.clone(), pki: self.pki.clone() };
         Ok(Credentials {
-            server_ca: self.pair(layout(self.distro).server)?.certificate,
+            server_ca: self.server_ca()?,
             worker_token: self.worker_token.clone(),
             controller: role.is_controller().then(controller),
         })
     }
 
-    /// With a new administrator's certificate, which Kubernetes cannot revoke.
-    pub fn kubeconfig(&self, cluster: &ClusterName, server: &Endpoint, lifetime: Duration) -> Result<Secret> {
-        let layout = layout(self.distro);
+    /// PEM.
+    pub fn server_ca(&self) -> Result<String> {
+        Ok(self.pair(layout(self.distro).server)?.certificate)
+    }
+
+    /// Each CA's name, and its certificate in PEM.
+    pub fn authorities(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.pki.iter().filter_map(|(path, pem)| Some((path.strip_suffix(".crt")?, pem.expose())))
+    }
+
+    /// A new certificate, which Kubernetes cannot revoke, and its key.
+    pub fn administrator(&self, lifetime: Duration) -> Result<(String, Secret)> {
         let mut params =
             leaf_params("muster-admin", ExtendedKeyUsagePurpose::ClientAuth, Timestamp::now(), lifetime);
         params.distinguished_name.push(DnType::OrganizationName, "system:masters");
-        let admin = Pair::new(&params, Some(&self.pair(layout.client)?))?;
+        let Pair { certificate, key } = Pair::new(&params, Some(&self.pair(layout(self.distro).client)?))?;
+        Ok((certificate, key))
+    }
+
+    pub fn kubeconfig(&self, cluster: &ClusterName, server: &Endpoint, lifetime: Duration) -> Result<Secret> {
+        let (certificate, key) = self.administrator(lifetime)?;
         Ok(Secret::new(format!(
             include_str!("kubeconfig.yaml"),
             cluster = cluster,
             server = server,
-            ca = STANDARD.encode(self.pair(layout.server)?.certificate),
-            certificate = STANDARD.encode(admin.certificate),
-            key = STANDARD.encode(admin.key.expose()),
+            ca = STANDARD.encode(self.server_ca()?),
+            certificate = STANDARD.encode(certificate),
+            key = STANDARD.encode(key.expose()),
         )))
     }
 

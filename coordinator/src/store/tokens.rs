@@ -1,5 +1,7 @@
 //! Enrollment tokens, each with the user-data that was made for it.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Result};
 use muster_common::digest::Sha256;
 use muster_common::distro::Arch;
@@ -11,7 +13,9 @@ use muster_common::timestamp::Timestamp;
 use serde::{Deserialize, Serialize};
 use sqlx::query;
 
-use super::Session;
+use super::{Session, json};
+
+const WARNED_OF: &str = "expiries-warned-of";
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -86,5 +90,17 @@ impl Session<'_> {
     pub async fn user_data(&mut self, id: &TokenId) -> Result<UserData> {
         let select = query("SELECT id, sealed_user_data FROM tokens WHERE id = $1").bind(id.as_str());
         self.unsealed(USER_DATA, select).await?.pop().with_context(|| format!("token {id} is gone"))
+    }
+
+    /// The tokens and certificates whose end an event has announced. Events do not last.
+    pub async fn expiries_warned_of(&mut self) -> Result<BTreeSet<String>> {
+        let select = query("SELECT value FROM settings WHERE name = $1").bind(WARNED_OF);
+        Ok(self.document(select).await?.unwrap_or_default())
+    }
+
+    pub async fn set_expiries_warned_of(&mut self, subjects: &BTreeSet<String>) -> Result<()> {
+        let upsert =
+            query("INSERT INTO settings VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET value = $2");
+        self.execute(upsert.bind(WARNED_OF).bind(json(subjects)?)).await.map(drop)
     }
 }
