@@ -1,6 +1,6 @@
 //! The command line.
 
-use std::io::{Read, Write};
+use std::io::{IsTerminal, Read, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -14,7 +14,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use crate::progress::Status;
 use crate::system::Root;
-use crate::{image, install, local, preflight, update};
+use crate::{image, install, local, preflight, reset, update};
 
 /// Turns this machine into a k3s or k0s node, as a muster coordinator assigns.
 #[derive(Parser)]
@@ -63,6 +63,12 @@ enum Cli {
     },
     /// Remove all that clones of this machine must not share, before an image is made of it.
     PrepareImage,
+    /// Delete the distro and the agent from this machine, and leave its data volumes alone.
+    Reset {
+        /// Do not ask first.
+        #[arg(short, long)]
+        yes: bool,
+    },
     /// Check that this machine can run its distro, and change nothing.
     Check {
         #[command(flatten)]
@@ -118,6 +124,14 @@ pub fn main() -> Result<()> {
             eprintln!("muster-agent: {}", image::prepare(&root).await?);
             Ok(())
         }),
+        Cli::Reset { yes } => as_root(async {
+            if !yes {
+                confirm(&reset::question(&root)?)?;
+            }
+            let outcome = reset::reset(&root).await.context("the reset is not complete; run it again")?;
+            let _ = writeln!(std::io::stdout(), "{outcome}");
+            Ok(())
+        }),
         Cli::Check { question, output } => {
             ensure!(
                 nix::unistd::geteuid().is_root(),
@@ -157,6 +171,15 @@ async fn until_signalled(work: impl Future<Output = Result<()>>) -> Result<Optio
         _ = terminate.recv() => Ok(None),
         _ = interrupt.recv() => Ok(None),
     }
+}
+
+fn confirm(question: &str) -> Result<()> {
+    ensure!(std::io::stdin().is_terminal(), "{question} Add --yes to go ahead");
+    eprint!("{question} [y/N] ");
+    let mut answer = String::new();
+    std::io::stdin().read_line(&mut answer)?;
+    ensure!(matches!(&*answer.trim().to_ascii_lowercase(), "y" | "yes"), "nothing was changed");
+    Ok(())
 }
 
 fn parse_var(text: &str) -> Result<(String, String), &'static str> {

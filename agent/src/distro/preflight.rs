@@ -20,6 +20,9 @@ const SERVICE_FOLDERS: [&str; 6] = [
     "/etc/init.d",
 ];
 
+/// In a data folder whose other files a reset has found to be the operator's.
+pub const LEFT_BY_RESET: &str = ".muster-aside/left-by-reset";
+
 /// Looks for both distros, and changes nothing.
 pub fn check(root: &Root, record: &Record) -> Result<(), Halt> {
     for &distro in Distro::ALL {
@@ -91,6 +94,9 @@ fn service(root: &Root, distro: Distro) -> Result<Option<PathBuf>> {
 
 fn data(root: &Root, distro: Distro) -> Result<Option<PathBuf>> {
     let layout = Layout::of(distro);
+    if root.at(layout.in_data(LEFT_BY_RESET)).exists() {
+        return Ok(None);
+    }
     let images = root.at(layout.in_data(layout.images));
     fs::first_file(&root.at(layout.data), &|path: &Path| path == images || aside::is_no_state(path))
 }

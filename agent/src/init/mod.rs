@@ -105,6 +105,25 @@ impl Service {
         fs::remove(&self.file())
     }
 
+    /// Leaves nothing of a stopped service but its log.
+    pub async fn remove(&self) -> Result<()> {
+        self.set_enabled(false)?;
+        if self.init == Init::OpenRc {
+            fs::remove(&self.root.at("/etc/logrotate.d").join(self.name))?;
+        }
+        self.undefine()?;
+        if self.outdated_mark().exists() {
+            self.reload().await?;
+        }
+        fs::remove(&self.outdated_mark())
+    }
+
+    /// The service's file, if someone else wrote it.
+    pub fn foreign_file(&self) -> Option<PathBuf> {
+        let text = std::fs::read(self.file()).ok()?;
+        (!String::from_utf8_lossy(&text).contains("# Written by muster-agent")).then(|| self.file())
+    }
+
     /// Decides whether the service starts at boot.
     ///
     /// This is the link that `systemctl enable` or `rc-update add` would make, but it is on disk when

@@ -4,7 +4,7 @@ mod record;
 
 use std::fs::{File, TryLockError};
 use std::os::unix::fs::PermissionsExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use muster_common::digest::Sha256;
@@ -63,6 +63,10 @@ impl Store {
     /// For reading only: the folder is not made.
     pub fn at(root: &Root) -> Self {
         Self(root.at(FOLDER))
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.0
     }
 
     pub fn path(&self, name: &str) -> PathBuf {

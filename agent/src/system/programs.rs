@@ -30,6 +30,11 @@ impl Folders {
         Ok(Store::at(root).load(FOLDERS_FILE)?.unwrap_or_default())
     }
 
+    /// Every folder that muster may have put a program in.
+    pub fn all(&self) -> impl Iterator<Item = &str> {
+        self.distro.iter().chain(&self.agent).map(String::as_str).chain(FOLDERS)
+    }
+
     pub fn save(&self, store: &Store) -> Result<()> {
         store.save(FOLDERS_FILE, self)
     }
