@@ -115,7 +115,8 @@ pub async fn reset(root: &Root) -> Result<String> {
     }
     // Another installation's devices and rules have the same names.
     if installed().next().is_some() && !has_other_kubernetes(root, &ours) {
-        for failure in firewall::clear(root, &store).await {
+        let devices = containers::clear_network(root).await.err();
+        for failure in firewall::clear(root, &store).await.into_iter().chain(devices) {
             eprintln!("muster-agent: {failure:#}; a reboot clears what is left");
         }
     }
