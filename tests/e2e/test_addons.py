@@ -187,6 +187,9 @@ def test_what_leaves_the_spec_is_deleted_unless_it_holds_data_or_was_found(
     repository = Origin(cluster.lab.sandbox, 8080)
     repository.add_chart("app", "1.0.0", "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: app}")
     chart = {"name": "app", "repo": repository.url, "version": "1.0.0"}
+    if cluster.distro is K0S:
+        # Losing a repository would restart it.
+        chart = {"name": "app", "chart": f"{repository.url}/app-1.0.0.tgz"}
     # The k0s stand-in has no Helm, and the lab no image for the Jobs of a real k3s.
     charts = [chart] if (cluster.distro is K0S) == bool(cluster.distro.real_binary) else []
     cluster.apply(spec, charts=charts)
@@ -263,15 +266,15 @@ def test_k0s_installs_its_pod_network_chart_first_and_pulls_through_a_mirror(
     cluster.wait()
     assert kubectl.field("{.kind}", "configmap/late")
 
-    repository.add_chart("store", "1.0.0", CLAIM)
+    repository.add_chart("store", "1.0.0", "apiVersion: v1\nkind: Namespace\nmetadata: {name: data}")
     apply({"name": "store", "chart": f"{repository.url}/store-1.0.0.tgz"}, tag="1.10")
-    wait_for("the claim", lambda: kubectl.field("{.kind}", "pvc/data"))
-    wait_for("the chart to go", lambda: not kubectl.field("{.kind}", "configmap/late"))
+    cluster.wait()
+    assert not kubectl.field("{.kind}", "configmap/late")
     apply(tag="1.10")
-    await_addon(cluster, "chart store", "PersistentVolumeClaim default/data would be deleted")
+    await_addon(cluster, "chart store", "Namespace data would be deleted")
     kubectl.run("annotate", "chart/muster-store", "--namespace=kube-system", "muster/keep=true")
     cluster.wait()
-    assert kubectl.field("{.kind}", "pvc/data")
+    assert kubectl.field("{.status.phase}", "namespace/data") == "Active"
 
 
 @pytest.mark.parametrize("distro", ["k3s"], indirect=True)

@@ -56,7 +56,7 @@ def test_changes_and_drift_are_followed_without_a_restart(cluster: Cluster) -> N
         return {key: labels[key] for key in ("tier", "old", "theirs", ROLE) if key in labels}, taints
 
     kubectl.run("label", node, "theirs=1")
-    kubectl.run("taint", node, "theirs:PreferNoSchedule")
+    kubectl.run("taint", "node", worker.name, "theirs:PreferNoSchedule")
     worker.run("sh", "-c", "echo by hand >/etc/edited")
     spec["workers"] |= {
         "labels": {"tier": "b"},
@@ -84,7 +84,7 @@ def test_changes_and_drift_are_followed_without_a_restart(cluster: Cluster) -> N
 
     worker.run("sh", "-c", "echo by hand >/etc/lab/kept")
     kubectl.run("patch", node, "--patch", '{"metadata": {"labels": {"tier": "x"}}}')
-    kubectl.run("taint", node, "new-")
+    kubectl.run("taint", "node", worker.name, "new-")
     kubectl.run("patch", "configmap/settings", "--patch", '{"data": {"color": "blue"}}')
 
     def told() -> bool:

@@ -70,32 +70,50 @@ fn assigned<'a>(agent: &Agent, inbox: &'a Inbox) -> Option<(&'a Addons, Stamp)> 
     (stamp.revision > 0).then_some((&setup.addons, stamp))
 }
 
+/// Each object that is not in place, with its path once it has been applied.
+type Left<'a> = Vec<(&'a Object, Option<String>)>;
+
+/// Tries until all is in place and what has left the spec is gone, and all along looks for drift.
 async fn keep_in_place(agent: &Agent, subject: &Subject, addons: &Addons, stamp: &Stamp) {
-    let mut left: Vec<_> = addons.objects.iter().collect();
+    let api = || Api::new(&agent.root, subject);
+    let mut left: Left<'_> = addons.objects.iter().map(|object| (object, None)).collect();
+    let (mut backoff, mut before) = (Backoff::default(), usize::MAX);
+    let mut look = Box::pin(drift::next_look(agent));
     loop {
-        deploy(agent, &mut Api::new(&agent.root, subject), addons, stamp, std::mem::take(&mut left)).await;
-        while left.is_empty() {
-            drift::next_look(agent).await;
+        let count = deploy(agent, &mut api(), addons, stamp, &mut left).await;
+        if count < std::mem::replace(&mut before, count) {
+            backoff.reset();
+        }
+        loop {
+            tokio::select! {
+                () = tokio::time::sleep(backoff.next(LONGEST_PAUSE)), if count > 0 => break,
+                () = &mut look => {}
+            }
             // An API that does not answer is no drift, and the next look tries again.
-            left =
-                repair(agent, &mut Api::new(&agent.root, subject), addons, stamp).await.unwrap_or_default();
+            let _ = repair(agent, &mut api(), addons, stamp, &mut left).await;
+            look = Box::pin(drift::next_look(agent));
+            if count > 0 || !left.is_empty() {
+                break;
+            }
         }
     }
 }
 
-/// Applies every object again, which writes nothing where none differs. Returns those to follow up.
+/// Applies what was in place again, which writes nothing where none differs. What did joins `left`.
 async fn repair<'a>(
     agent: &Agent,
     api: &mut Api<'_>,
     addons: &'a Addons,
     stamp: &Stamp,
-) -> Result<Vec<&'a Object>> {
+    left: &mut Left<'a>,
+) -> Result<()> {
     if addons.objects.is_empty() || Inventory::load(api).await?.is_later_than(stamp) {
-        return Ok(Vec::new());
+        return Ok(());
     }
-    let (mut applier, mut repaired, mut left) = (Applier::default(), Vec::new(), Vec::new());
+    let unplaced: BTreeSet<_> = left.iter().map(|(object, _)| object.identity()).collect();
+    let (mut applier, mut repaired) = (Applier::default(), Vec::new());
     // A Job that has been cleared away is not to run again.
-    for object in addons.objects.iter().filter(|object| object.kind != "Job") {
+    for object in addons.objects.iter().filter(|it| it.kind != "Job" && !unplaced.contains(&it.identity())) {
         let Ok(before) = applier.read(api, object).await else { continue };
         let done = if before.is_some() { "set back" } else { "made again" };
         match applier.apply(api, object).await.map(|after| after.map(|(_, after)| substance(after))) {
@@ -103,10 +121,10 @@ async fn repair<'a>(
             Ok(Some(_)) => repaired.push(format!("{}: {done}", object.title)),
             _ => {}
         }
-        left.push(object);
+        left.push((object, None));
     }
     drift::repaired(agent, repaired);
-    Ok(left)
+    Ok(())
 }
 
 /// Without what the cluster keeps changing by itself.
@@ -142,31 +160,24 @@ fn failure(error: anyhow::Error) -> Progress {
     Progress::Failed(format!("{error:#}"))
 }
 
-/// Each object that is not in place, with its path once it has been applied.
-type Left<'a> = Vec<(&'a Object, Option<String>)>;
-
-/// Ends once `objects` are in place, and what has left the spec is gone.
-async fn deploy(agent: &Agent, api: &mut Api<'_>, addons: &Addons, stamp: &Stamp, objects: Vec<&Object>) {
-    let mut left: Left<'_> = objects.into_iter().map(|object| (object, None)).collect();
-    let (mut backoff, mut before) = (Backoff::default(), usize::MAX);
-    loop {
-        let mut unfinished = Unfinished::default();
-        if let Err(error) = round(api, addons, stamp, &mut left, &mut unfinished).await {
-            unfinished.note("the inventory of manifests and charts", failure(error), |reason| reason);
-        }
-        let Unfinished(mut unfinished) = unfinished;
-        let count = unfinished.len();
-        unfinished.truncate(AddonReport::MOST_LISTED);
-        let report = AddonReport { revision: addons.revision, left: count as u32, unfinished };
-        agent.board.post(|posts| posts.addons = Some(report));
-        if count == 0 {
-            return;
-        }
-        if count < std::mem::replace(&mut before, count) {
-            backoff.reset();
-        }
-        tokio::time::sleep(backoff.next(LONGEST_PAUSE)).await;
+/// Does one round and reports on it. Returns how much is unfinished.
+async fn deploy(
+    agent: &Agent,
+    api: &mut Api<'_>,
+    addons: &Addons,
+    stamp: &Stamp,
+    left: &mut Left<'_>,
+) -> usize {
+    let mut unfinished = Unfinished::default();
+    if let Err(error) = round(api, addons, stamp, left, &mut unfinished).await {
+        unfinished.note("the inventory of manifests and charts", failure(error), |reason| reason);
     }
+    let Unfinished(mut unfinished) = unfinished;
+    let count = unfinished.len();
+    unfinished.truncate(AddonReport::MOST_LISTED);
+    let report = AddonReport { revision: addons.revision, left: count as u32, unfinished };
+    agent.board.post(|posts| posts.addons = Some(report));
+    count
 }
 
 /// No object holds up another, so their order need not be right.
