@@ -20,7 +20,9 @@ LIMIT_SECONDS = 30
 
 def delay(cluster: Cluster, spec: Json, on_node: Path, content: str) -> int:
     file = paths.RUN / "spec.json"
-    file.write_text(json.dumps(spec | {"host": {"files": [{"path": f"/{FILE}", "content": content}]}}))
+    file.write_text(
+        json.dumps(spec | {"host": {"files": [{"path": f"/{FILE}", "content": content}]}})
+    )
     apply = threading.Thread(target=cluster.apply_file, args=(file, cluster.name))
     start = time.monotonic()
     apply.start()

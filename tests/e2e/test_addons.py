@@ -266,7 +266,9 @@ def test_k0s_installs_its_pod_network_chart_first_and_pulls_through_a_mirror(
     cluster.wait()
     assert kubectl.field("{.kind}", "configmap/late")
 
-    repository.add_chart("store", "1.0.0", "apiVersion: v1\nkind: Namespace\nmetadata: {name: data}")
+    repository.add_chart(
+        "store", "1.0.0", "apiVersion: v1\nkind: Namespace\nmetadata: {name: data}"
+    )
     apply({"name": "store", "chart": f"{repository.url}/store-1.0.0.tgz"}, tag="1.10")
     cluster.wait()
     assert not kubectl.field("{.kind}", "configmap/late")

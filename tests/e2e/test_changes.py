@@ -53,7 +53,9 @@ def test_changes_and_drift_are_followed_without_a_restart(cluster: Cluster) -> N
         found = kubectl.get(node)
         labels = found["metadata"]["labels"]
         taints = {taint["key"] for taint in found["spec"].get("taints", [])}
-        return {key: labels[key] for key in ("tier", "old", "theirs", ROLE) if key in labels}, taints
+        return {
+            key: labels[key] for key in ("tier", "old", "theirs", ROLE) if key in labels
+        }, taints
 
     kubectl.run("label", node, "theirs=1")
     kubectl.run("taint", "node", worker.name, "theirs:PreferNoSchedule")
@@ -103,6 +105,8 @@ def test_changes_and_drift_are_followed_without_a_restart(cluster: Cluster) -> N
     assert distro_pids(nodes, tuple(cluster.distro.units)) == pids
 
     pods = "10.99.0.0/16"
-    config = {"network": {"podCIDR": pods}} if cluster.distro.name == "k0s" else {"cluster-cidr": pods}
+    config = (
+        {"network": {"podCIDR": pods}} if cluster.distro.name == "k0s" else {"cluster-cidr": pods}
+    )
     with pytest.raises(CommandError, match="the pod range from"):
         cluster.apply(spec, **fields, config=config)

@@ -16,12 +16,9 @@ use crate::halt::Halt;
 use crate::host::files::batch::Batch;
 use crate::host::files::tree::{Kind, Tree, name_of};
 use crate::host::{Job, Later, Stage, files, units};
-use crate::state;
 use crate::system::fs;
 
 const RECORD: &str = "made.json";
-/// Its own, so that a coordinator's spec does not take back what an image was prepared with.
-const LOCAL_RECORD: &str = "made-locally.json";
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -83,16 +80,15 @@ fn wanted(job: &Job<'_>, stage: Stage) -> Record {
 
 /// Does a stage's `work`, records what that creates, and removes what the spec no longer has.
 pub async fn around(job: &Job<'_>, stage: Stage, work: Later<'_, Result<(), Halt>>) -> Result<(), Halt> {
-    let is_local = job.surroundings.is_local();
-    if is_local && job.store.path(state::CONFIG).exists() {
+    // Files that are applied by hand may each be a part of the whole, or stand beside a coordinator's spec.
+    if job.surroundings.is_local() {
         return work.await;
     }
-    let name = if is_local { LOCAL_RECORD } else { RECORD };
-    let mut record: Record = job.store.load(name)?.unwrap_or_default();
+    let mut record: Record = job.store.load(RECORD)?.unwrap_or_default();
     let mut stored = record.clone();
     let mut save = |record: &Record| {
         if !job.dry_run && *record != stored {
-            job.store.save(name, record)?;
+            job.store.save(RECORD, record)?;
             stored.clone_from(record);
         }
         anyhow::Ok(())
