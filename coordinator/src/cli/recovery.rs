@@ -9,6 +9,8 @@ use reqwest::Method;
 use tempfile::NamedTempFile;
 
 use super::client::Client;
+use super::clusters::memory::Memory;
+use super::credentials::Credentials;
 use super::output;
 use super::spec_file::SpecFile;
 use crate::files;
@@ -185,14 +187,15 @@ struct Accept {
 impl Accept {
     async fn run(self) -> Result<()> {
         let spec = self.file.map(|path| SpecFile::read(&path)?.into_request()).transpose()?;
-        let client = Client::connect()?;
+        let credentials = Credentials::find()?;
+        let (ca, client) = (credentials.ca, Client::with(credentials)?);
         for archive in spec.iter().flat_map(|(_, archives)| archives) {
             archive.upload(&client).await?;
         }
         let route = ["clusters", &self.cluster, "accept"];
         let apply = spec.map(|(request, _)| request);
         let request = AcceptRequest { apply, gone: self.gone, dry_run: !self.yes, expected: None };
-        let acceptance: Acceptance = client.post(&route, &request).await?;
+        let mut acceptance: Acceptance = client.post(&route, &request).await?;
         if !acceptance.differences.is_empty() {
             eprint!("Since the backup:\n{}", bullets(&acceptance.differences));
         }
@@ -200,8 +203,9 @@ impl Accept {
         if request.dry_run {
             output::confirm(&format!("Accept this for {}?", self.cluster), false)?;
             let request = AcceptRequest { dry_run: false, expected: Some(acceptance), ..request };
-            client.post::<Acceptance>(&route, &request).await?;
+            acceptance = client.post(&route, &request).await?;
         }
+        acceptance.seen.into_iter().for_each(|seen| Memory::of(ca, &self.cluster).keep(seen));
         output::line(format!("cluster {} is managed again", self.cluster))
     }
 }

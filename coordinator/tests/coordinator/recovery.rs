@@ -175,6 +175,9 @@ async fn a_newer_spec_and_a_newer_node_are_kept() {
     let newcomer = Agent::new(&coordinator, "w3").enroll(&token).await;
     assert_eq!(newcomer.unwrap_err().code, RefusalCode::NotAdmittedYet);
 
+    assert_says(&coordinator.run("apply -f spec.yaml").await.unwrap_err(), "older than the cluster");
+    assert_says(&coordinator.run("node remove w1 --yes").await.unwrap_err(), "older than the cluster");
+
     let asked = coordinator.run("coordinator accept demo").await.unwrap_err();
     assert_says(&asked, "THE NEWER SPEC IS UNDONE");
     assert_says(&asked, "w2 carries on in pool workers");
@@ -196,6 +199,8 @@ async fn a_newer_spec_and_a_newer_node_are_kept() {
     w1.tell().await;
     catch_up(&mut c1).await;
     assert_eq!(reason(&coordinator).await, "");
+    coordinator.apply(&with_motd("newest")).await.unwrap();
+    assert_eq!(motd(&w2.next().await.unwrap()), "newest r3");
 }
 
 #[tokio::test]
@@ -279,6 +284,22 @@ async fn a_removal_is_not_repeated_on_the_node_that_has_the_name_now() {
     w1.tell().await;
     assert_eq!(c1.current().await.tasks, []);
     assert_says(&coordinator.events("store-outdated").await[0], "is not repeated");
+}
+
+#[tokio::test]
+async fn a_drain_that_was_under_way_is_called_off() {
+    let (mut coordinator, mut c1, w1) = running().await;
+    let _removal = coordinator.command(&["node", "remove", "w1", "--yes"]).spawn().unwrap();
+    let drains = |task: &Task| matches!(task.work, Work::Drain { .. });
+    c1.until(|assignment| assignment.tasks.iter().any(drains)).await;
+    back_up(&coordinator).await;
+
+    lose_and_restore(&mut coordinator).await;
+    c1.tell().await;
+    w1.tell().await;
+    assert!(matches!(c1.finish_tasks().await[..], [Work::Uncordon { .. }]));
+    assert_eq!(c1.current().await.tasks, []);
+    assert_eq!(coordinator.node("w1").await["state"], "ready");
 }
 
 #[tokio::test]

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use muster_common::spec::{self, Blueprint, VersionChoice};
-use muster_common::wire::RefusalCode;
+use muster_common::spec::{Blueprint, Spec, VersionChoice};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::error::{Error, Result};
+use crate::fleet::apply::revisions::Seen;
 use crate::fleet::edit::Edit;
-use crate::fleet::{ApplyRequest, Coordinator, refusal_of};
+use crate::fleet::{ApplyRequest, Coordinator};
 use crate::planner::Change;
 use crate::store::recovery::{Difference, Recovery, Voucher};
 use crate::store::{Cluster, EventKind};
@@ -37,6 +37,8 @@ pub struct Acceptance {
     /// What the cluster has that the backup lacks.
     pub differences: Vec<String>,
     pub consequences: Vec<String>,
+    /// The spec that the cluster has now; absent from a dry run.
+    pub seen: Option<Seen>,
 }
 
 impl Coordinator {
@@ -76,7 +78,7 @@ impl Coordinator {
         consequences.extend(edit.open_questions(&recovery, &returned).await?);
         edit.end_hold(&recovery, blueprint).await?;
 
-        let acceptance = Acceptance { differences: recovery.findings(), consequences };
+        let acceptance = Acceptance { differences: recovery.findings(), consequences, seen: None };
         if request.dry_run {
             return Ok(acceptance);
         }
@@ -87,35 +89,31 @@ impl Coordinator {
         }
         let with = if given.is_some() { "the current spec" } else { "the stored spec" };
         edit.event(EventKind::RecoveryAccepted, None, format!("{operator} ended the hold, with {with}"));
+        if given.is_some() {
+            let version = &edit.cluster.blueprint().version;
+            edit.event(EventKind::ClusterApplied, None, format!("changed by {operator}, at {version}"));
+        }
+        let seen = Some(Seen::of(&edit.cluster));
         edit.commit().await?;
         returned.iter().for_each(|voucher| self.presence.heard_from(&voucher.node.id));
-        Ok(acceptance)
+        Ok(Acceptance { seen, ..acceptance })
     }
 
     async fn blueprint_to_accept(&self, cluster: &Cluster, request: &ApplyRequest) -> Result<Blueprint> {
-        let mut sent = |name: &str| {
-            request.sources.get(name).cloned().ok_or("the request's `sources` lacks this".to_owned())
-        };
-        let (reading, sources) = spec::read(&request.spec.0, &mut sent);
-        let refusal = refusal_of(&reading, request.file_name.as_deref().unwrap_or("spec"));
-        let (Some(mut spec), None) = (reading.spec, &refusal) else {
-            return Err(Error::refused(RefusalCode::InvalidSpec, refusal.unwrap_or_default()));
-        };
-        if spec.name != *cluster.name() {
-            return Err(Error::bad_request(format!("the spec is for {}, not {}", spec.name, cluster.name())));
+        let pin = |spec: &mut Spec| self.pin_images(spec, &request.archives);
+        let mut blueprint = self.propose(request, pin).await?.blueprint;
+        if blueprint.spec.name != *cluster.name() {
+            let message = format!("the spec is for {}, not {}", blueprint.spec.name, cluster.name());
+            return Err(Error::bad_request(message));
         }
-        self.pin_images(&mut spec, &request.archives)?;
-        let version = match &spec.version {
-            VersionChoice::Release(version) => version.clone(),
-            // A channel has moved on, and following it now would be an upgrade that nobody asked for.
-            VersionChoice::Channel(_) => {
-                let running = cluster.state.recovery.iter().flat_map(|recovery| &recovery.versions);
-                let stored = &cluster.blueprint().version;
-                let known = running.chain([stored]).filter(|version| version.distro() == stored.distro());
-                known.max_by_key(|version| version.numbers()).unwrap_or(stored).clone()
-            }
-        };
-        Ok(Blueprint { spec, version, sources })
+        // What the channel came to at the time is known only from what nodes run.
+        if matches!(blueprint.spec.version, VersionChoice::Channel(_)) {
+            let running = cluster.state.recovery.iter().flat_map(|recovery| &recovery.versions);
+            let stored = &cluster.blueprint().version;
+            let known = running.chain([stored]).filter(|version| version.distro() == stored.distro());
+            blueprint.version = known.max_by_key(|version| version.numbers()).unwrap_or(stored).clone();
+        }
+        Ok(blueprint)
     }
 }
 

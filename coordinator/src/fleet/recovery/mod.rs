@@ -88,6 +88,7 @@ impl Edit<'_> {
     async fn stop_listening(&mut self) -> Result<()> {
         if self.cluster.is_listening() {
             self.drop_stale_tasks().await?;
+            self.plan(Change::StoreWasRestored).await?;
         }
         self.cluster.state.recovery.iter_mut().for_each(|recovery| recovery.listening = false);
         Ok(())
