@@ -32,7 +32,7 @@ async fn a_cluster_is_ready_once_every_seat_is_ready_and_labeled() {
     );
     assert_eq!(coordinator.run("wait demo").await.unwrap(), "cluster demo is ready: 2 of 2 nodes\n");
     assert_says(&coordinator.run("kubeconfig demo").await.unwrap(), "server: https://192.0.2.1:6443");
-    assert_says(&coordinator.run("node remove w1 --yes").await.unwrap_err(), "w1 has joined the cluster");
+    assert_says(&coordinator.run("node remove c1 --yes").await.unwrap_err(), "c1 is the only controller");
 }
 
 #[tokio::test]

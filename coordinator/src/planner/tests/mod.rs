@@ -1,3 +1,6 @@
+mod day_two;
+mod model;
+mod rollouts;
 mod scripted;
 mod simulated;
 
@@ -46,7 +49,9 @@ impl Bench {
     fn change(&mut self, change: Change) -> Vec<Decision> {
         let plan = plan(&self.control, &self.policy, change, &self.backlog, self.now);
         // Through the stored form, as after a restart of the coordinator.
-        self.control = serde_json::from_str(&serde_json::to_string(&plan.control).unwrap()).unwrap();
+        if plan.control != self.control {
+            self.control = serde_json::from_str(&serde_json::to_string(&plan.control).unwrap()).unwrap();
+        }
         self.deadline = plan.deadline;
         plan.decisions
     }
