@@ -1,6 +1,7 @@
 //! The whole agent, on a machine in a temporary folder and against a server on loopback.
 
 mod backups;
+mod turns;
 mod checks;
 mod clones;
 mod drift;

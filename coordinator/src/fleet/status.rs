@@ -214,7 +214,7 @@ impl ClusterStatus {
             .chain(pools.iter().flat_map(PoolStatus::shortfalls))
             .chain(about_restore)
             .chain(about_rollout)
-            .chain(tasks.first().map(describe_task))
+            .chain(tasks.iter().find(|stored| stored.as_backup().is_none()).map(describe_task))
             .chain(about_addons)
             .collect();
         Self {
@@ -257,7 +257,6 @@ fn behind(due: &[Due]) -> HashSet<&NodeId> {
 fn describe_task(stored: &StoredTask) -> String {
     let work = match stored.task.work {
         Work::Label { .. } => "set the labels of",
-        Work::Backup(_) => "take a backup of",
         _ => "clear away",
     };
     let failure = stored.last_failure.as_ref().map(|cause| format!(" ({cause})")).unwrap_or_default();

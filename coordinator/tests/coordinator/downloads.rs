@@ -102,7 +102,7 @@ async fn an_archive_beside_the_spec_reaches_the_nodes_that_run_its_architecture(
 }
 
 #[tokio::test]
-async fn a_disabled_node_does_not_hold_up_its_cluster_and_a_joined_one_cannot_be_disabled() {
+async fn a_disabled_node_does_not_hold_up_its_cluster_and_the_last_controller_cannot_be_disabled() {
     let pools = "pools: {control: {role: controller+worker, count: 1}, workers: {role: worker, count: 1}}\n";
     let coordinator = Coordinator::with_cluster(&format!("{pools}nodes: {{w: {{disabled: true}}}}")).await;
     let mut worker = Agent::enrolled(&coordinator, "demo/workers", "w").await;
@@ -113,5 +113,5 @@ async fn a_disabled_node_does_not_hold_up_its_cluster_and_a_joined_one_cannot_be
     coordinator.run("wait demo --timeout 20s").await.unwrap();
 
     let refused = coordinator.apply(&spec(&format!("{pools}nodes: {{c: {{disabled: true}}}}"))).await;
-    assert_says(&refused.unwrap_err(), "this changes `disabled` of c, which has joined");
+    assert_says(&refused.unwrap_err(), "this disables every controller that has joined");
 }

@@ -3,6 +3,7 @@
 //! With `MUSTER_TEST_POSTGRES` set to a server's URL, every test runs on PostgreSQL instead of SQLite.
 
 mod access;
+mod rollouts;
 mod artifacts;
 mod backups;
 mod bootstrap;
