@@ -1,7 +1,6 @@
 //! The whole agent, on a machine in a temporary folder and against a server on loopback.
 
 mod backups;
-mod turns;
 mod checks;
 mod clones;
 mod drift;
@@ -12,6 +11,7 @@ mod link;
 mod members;
 mod orders;
 mod scripts;
+mod turns;
 mod updates;
 
 use std::sync::Arc;

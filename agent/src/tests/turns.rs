@@ -53,7 +53,11 @@ impl Scene {
 
     fn has_upgraded(&self) -> [bool; 3] {
         let root = &self.machine.root;
-        [root.text(BINARY) == NEXT, root.text(UNIT).contains("--new"), self.machine.has("/etc/muster/environment")]
+        [
+            root.text(BINARY) == NEXT,
+            root.text(UNIT).contains("--new"),
+            self.machine.has("/etc/muster/environment"),
+        ]
     }
 
     async fn upgraded(&self) {
@@ -62,7 +66,11 @@ impl Scene {
     }
 
     async fn turn_end(&self) -> TurnEnd {
-        self.report("the turn's end", |report| report.standing.restarted.is_some()).await.standing.restarted.unwrap()
+        self.report("the turn's end", |report| report.standing.restarted.is_some())
+            .await
+            .standing
+            .restarted
+            .unwrap()
     }
 }
 
@@ -103,7 +111,10 @@ async fn it_goes_back_after_a_power_cut_and_with_the_coordinator_gone() {
         eventually("the way back", || (scene.has_upgraded() == [false; 3]).then_some(())).await;
         scene.set_api(true);
         let failure = scene.turn_end().await.failure.unwrap();
-        assert!(failure.starts_with("not ready after 3s") && failure.contains("went back to v1.34.3+k0s.0"), "{failure}");
+        assert!(
+            failure.starts_with("not ready after 3s") && failure.contains("went back to v1.34.3+k0s.0"),
+            "{failure}"
+        );
     };
     scene.with_agent(story).await;
 }
@@ -128,7 +139,9 @@ async fn it_stays_on_a_new_minor_version_that_has_written_to_the_datastore() {
 
 #[tokio::test]
 async fn a_failed_hook_or_a_silent_peer_keeps_it_from_stopping() {
-    for (hook, peers_needed, cause) in [("echo oh >&2; false", 0, "`hooks.upgrade.before` failed"), ("true", 1, "0 of the 1 other")] {
+    for (hook, peers_needed, cause) in
+        [("echo oh >&2; false", 0, "`hooks.upgrade.before` failed"), ("true", 1, "0 of the 1 other")]
+    {
         let scene = Scene::new().await;
         let mut assignment = scene.member();
         setup(&mut assignment).host.hooks.upgrade.before = vec![Secret::new(hook)];
@@ -155,9 +168,14 @@ async fn a_new_term_sets_a_controllers_state_aside() {
         scene.machine.write(WAL, "");
         assignment.upkeep.term = Term(1);
         scene.order(2, &assignment, Order::Wait { reason: Default::default() });
-        let standing = scene.report("the term", |report| report.standing.term == Some(Term(1))).await.standing;
+        let standing =
+            scene.report("the term", |report| report.standing.term == Some(Term(1))).await.standing;
         assert!(!standing.joined && !standing.serving);
-        assert!(!scene.machine.has(WAL) && !scene.machine.has("/k0scontroller.up") && !scene.is_enabled("k0scontroller"));
+        assert!(
+            !scene.machine.has(WAL)
+                && !scene.machine.has("/k0scontroller.up")
+                && !scene.is_enabled("k0scontroller")
+        );
     };
     scene.with_agent(story).await;
 }

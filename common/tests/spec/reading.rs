@@ -105,9 +105,17 @@ fn a_wrong_spec_names_line_cause_and_nearest_name() {
             "host: {files: [{path: /a, source: gone}]}",
             "f:9:27: error: host.files[0].source: cannot read gone",
         ),
-        (K3S, "rollout: {maxUnavailable: 0%}", "f:9:11: error: rollout.maxUnavailable: `0%` is neither a number of nodes from 1 nor a share from 1% to 100%"),
+        (
+            K3S,
+            "rollout: {maxUnavailable: 0%}",
+            "f:9:11: error: rollout.maxUnavailable: `0%` is neither a number of nodes from 1 nor a share from 1% to 100%",
+        ),
         (K3S, "rollout: {drainTimeout: 1s}", "f:9:11: error: rollout.drainTimeout: allow at least 5s"),
-        (K3S, "rollout: {window: {start: '24:00', length: 1h}}", "f:9:20: error: rollout.window.start: `24:00` is not a time from 00:00 to 23:59"),
+        (
+            K3S,
+            "rollout: {window: {start: '24:00', length: 1h}}",
+            "f:9:20: error: rollout.window.start: `24:00` is not a time from 00:00 to 23:59",
+        ),
         (K3S, "externalIP: auto", "f:9:1: unsupported: externalIP: `auto` does not work in this release"),
         (K3S, "---\nname: second", "f:10:1: error: a second document; a file holds one cluster"),
     ];

@@ -238,6 +238,15 @@ impl Edit<'_> {
             self.session.node_named(&node.cluster, &wanted).await?.filter(|holder| holder.id != node.id);
         // A removed node's name is free once nothing is left to be cleared away under it.
         let being_cleared = !self.session.tasks_about(&node.cluster, &wanted).await?.is_empty();
+        // It is likely that node's successor, so it waits for the name if the wait has an end.
+        let successor = (being_cleared
+            && holder.is_none()
+            && self.cluster.state.control.task_runner().is_some())
+        .then(|| {
+            Reason::new(format!(
+                "the removed {wanted} is being cleared away, and this machine gets its name then"
+            ))
+        });
         let wanted_is_taken = match holder {
             // A stranger who merely waits under a name gives way to whoever has a better claim.
             Some(holder)

@@ -3,7 +3,6 @@
 //! With `MUSTER_TEST_POSTGRES` set to a server's URL, every test runs on PostgreSQL instead of SQLite.
 
 mod access;
-mod rollouts;
 mod artifacts;
 mod backups;
 mod bootstrap;
@@ -13,6 +12,7 @@ mod enrollment;
 mod expiry;
 mod ports;
 mod recovery;
+mod rollouts;
 mod specs;
 mod startup;
 mod store;

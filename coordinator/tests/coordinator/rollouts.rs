@@ -18,7 +18,8 @@ fn running(assignment: &Assignment) -> Option<Running> {
 
 async fn joined(coordinator: &Coordinator, pool: &str, name: &str, host: u8) -> Agent {
     let mut agent = Agent::enrolled(coordinator, pool, name).await;
-    (agent.report.standing.term, agent.report.standing.running) = (Some(Term(0)), running(&agent.current().await));
+    (agent.report.standing.term, agent.report.standing.running) =
+        (Some(Term(0)), running(&agent.current().await));
     agent.prepare(host).await;
     agent.become_ready().await;
     agent
