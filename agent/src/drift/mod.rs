@@ -7,7 +7,7 @@ use std::cell::{Cell, RefCell};
 use std::time::Duration;
 
 use muster_common::digest::Sha256;
-use muster_common::wire::{Deviation, Drift, Pending, Setup};
+use muster_common::wire::{Deviation, Drift, Marks, Pending, Setup};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
@@ -15,6 +15,7 @@ use crate::agent::{Agent, Inbox};
 use crate::host::Change;
 use crate::link::Link;
 use crate::progress::Mask;
+use crate::state;
 
 const MEMORY: &str = "drift.json";
 const USUAL_INTERVAL: Duration = Duration::from_secs(300);
@@ -39,6 +40,8 @@ struct Memory {
     /// The section that the machine was last wholly as.
     settled: Option<Sha256>,
     repaired: Vec<Deviation>,
+    /// The record on the Node as last seen, for one that is deleted and registers anew without it.
+    marks: Option<Marks>,
 }
 
 /// Reads or changes the memory. Losing it costs only a report.
@@ -61,6 +64,10 @@ fn setup_of(inbox: &Inbox) -> Option<&Setup> {
 }
 
 pub async fn watch(agent: &Agent, _link: &Link) {
+    if !agent.store.path(state::IDENTITY).exists() {
+        // It is about the node that this machine was before.
+        remember(agent, |memory| *memory = Memory::default());
+    }
     let earlier = remember(agent, |memory| memory.repaired.clone());
     agent.board.post(|posts| posts.drift.repaired = earlier);
     loop {
@@ -134,6 +141,14 @@ pub fn end_of_pass(agent: &Agent, finished: bool) {
         remember(agent, |memory| memory.settled = watch.section.get());
     }
     repaired(agent, watch.found.take());
+}
+
+/// Takes in the record that the Node has now, and returns the latest that it has had.
+pub fn last_marks(agent: &Agent, record: Option<Marks>) -> Option<Marks> {
+    remember(agent, |memory| {
+        memory.marks = record.or(memory.marks.take());
+        memory.marks.clone()
+    })
 }
 
 /// Tells the coordinator of these repairs, if there are any.

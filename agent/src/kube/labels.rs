@@ -16,8 +16,6 @@ use crate::drift;
 use crate::net::Request;
 
 const RECORD: &str = "muster/marks";
-/// The record as last seen, for a Node that is deleted and registers anew without it.
-const LAST_RECORD: &str = "marks.json";
 const MOST_TRIES: usize = 5;
 /// How often, and how many times, to look whether a controller has made the repair.
 const UNTIL_REPAIRED: (Duration, usize) = (Duration::from_secs(1), 30);
@@ -134,15 +132,10 @@ async fn look(agent: &Agent) -> Option<Vec<String>> {
     let subject = agent.watched.borrow().clone().filter(|subject| subject.role.runs_pods())?;
     let node: Node =
         Api::new(&agent.root, &subject).call(Request::get(node_path(&subject.name))).await.ok()??;
-    let last: Option<Marks> = agent.store.load(LAST_RECORD).ok().flatten();
-    let record = node.record();
-    if record.is_some() && record != last {
-        agent.store.note(LAST_RECORD, &record);
-    }
     let delivery = agent.inbox.borrow().delivery.clone()?;
     let Pending::Ready(setup) = &delivery.assignment.setup else { return None };
     let registered = || Marks::new(setup.settings.labels.clone(), &setup.settings.taints);
-    Some(node.lacks(&record.or(last).unwrap_or_else(registered)))
+    Some(node.lacks(&drift::last_marks(agent, node.record()).unwrap_or_else(registered)))
 }
 
 #[cfg(test)]

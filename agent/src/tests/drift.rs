@@ -26,12 +26,12 @@ async fn drift_is_repaired_and_reported_but_a_change_of_the_spec_is_no_drift() {
         machine.write(K0S_CONFIG, "by hand");
         eventually("the config", || (machine.root.text(K0S_CONFIG) == config).then_some(())).await;
         std::fs::remove_file(&link).unwrap();
-        let lines = |report: &Report| -> Vec<String> {
-            let all = report.drift.repaired.iter().flat_map(|repair| repair.what.clone());
-            all.filter(|line| line.starts_with("link")).collect()
-        };
-        let after = scene.report("the repair", |report| !lines(report).is_empty()).await;
-        assert_eq!(lines(&after), ["link /etc/current: created, to two"]);
+        let after = scene.report("both repairs", |report| report.drift.repaired.len() == 2).await;
+        let lines: Vec<_> = after.drift.repaired.iter().flat_map(|repair| repair.what.clone()).collect();
+        assert_eq!(
+            lines,
+            ["the distro's /etc/k0s/k0s.yaml: written again", "link /etc/current: created, to two"]
+        );
         assert_eq!((after.state, after.steps), (before.state, before.steps));
     };
     scene.with_agent(story).await;

@@ -3,7 +3,7 @@
 use muster_common::digest::Sha256;
 use muster_common::spec::Blueprint;
 use muster_common::text::printable;
-use muster_common::wire::{Deviation, Drift, Labeling, Marks, Report, Work};
+use muster_common::wire::{Deviation, Drift, Labeling, Marks, NodeState, Report, Work};
 
 use super::edit::Edit;
 use crate::error::Result;
@@ -62,11 +62,12 @@ impl Edit<'_> {
 
     /// Takes the place of any earlier order, since tasks are done in no order.
     async fn order_marks(&mut self, node: &mut Node, marks: Marks, mut former: Marks) -> Result<()> {
-        let mut if_present = node.labels_requested;
+        let state = node.report.as_ref().map(|report| report.state);
+        let has_registered = matches!(state, Some(NodeState::Ready | NodeState::Degraded));
+        let if_present = node.labels_requested && (node.offline || has_registered);
         for stored in self.session.tasks_about(self.cluster.id(), &node.name).await? {
             if let Work::Label(earlier) = stored.task.work {
                 self.session.delete_task(&stored.task.id).await?;
-                if_present &= earlier.if_present || node.offline;
                 former.extend(earlier.former);
                 former.extend(earlier.marks);
             }

@@ -50,3 +50,20 @@ async fn a_file_may_move_to_another_name_of_its_place_or_give_way_to_a_folder() 
     apply(&rig, &files(&["path: /usr/lib/a, content: a", "path: /b/c, content: c"])).await;
     assert_eq!(["/usr/lib/a", "/b/c"].map(|path| rig.machine.root.text(path)), ["a", "c"]);
 }
+
+#[tokio::test]
+async fn a_service_that_muster_defined_is_stopped_and_removed_under_openrc() {
+    let rig = Rig::new(Machine::bare());
+    let machine = &rig.machine;
+    for program in ["openrc-run", "rc-update", "rc-service"] {
+        machine.program(program, "");
+    }
+    machine.write("/etc/init.d/theirs", "");
+    let units = "units: [{name: ours, enabled: true, initScript: '#!/sbin/openrc-run'}, {name: theirs, enabled: true}]";
+    rig.apply(Stage::Units, units).await.unwrap();
+    assert!(machine.has("/etc/runlevels/default/ours"));
+
+    assert_eq!(rig.apply(Stage::Units, "{}").await.unwrap(), ["unit /etc/init.d/ours: removed"]);
+    assert_eq!(machine.calls("").last().unwrap(), "rc-service --nodeps ours stop");
+    assert!(!machine.has("/etc/runlevels/default/ours") && machine.has("/etc/runlevels/default/theirs"));
+}
