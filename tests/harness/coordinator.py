@@ -2,8 +2,10 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -20,7 +22,8 @@ ADDRESS = f"{GATEWAY}:{PORT}"
 BINARY = paths.RUN / "muster"
 LOG = paths.RUN / "coordinator.log"
 DATA = paths.RUN / "coordinator"
-CLI: list[Arg] = [f"MUSTER_DATA_DIR={DATA}", BINARY]
+CLOCK = paths.RUN / "coordinator.clock"
+CLI: list[Arg] = [f"MUSTER_DATA_DIR={DATA}", f"XDG_STATE_HOME={paths.RUN / 'state'}", BINARY]
 
 HEALTH_PROBE: list[Arg] = [paths.NODE_ROOT / "usr/bin/busybox", "wget", "-Yoff", "-qO-"]
 
@@ -40,13 +43,37 @@ class Coordinator:
     def __init__(self, sandbox: Sandbox, binary: Path) -> None:
         self._sandbox = sandbox
         self._process: subprocess.Popen[bytes] | None = None
+        self._clock: list[str] = []
         BINARY.symlink_to(binary)
 
-    def start(self, host: str = GATEWAY) -> None:
-        """`host` is what user-data calls the coordinator."""
+    def start(self, host: str = GATEWAY, *, variables: Sequence[str] = ()) -> None:
+        """`host` is what user-data calls the coordinator. Each variable is `NAME=VALUE`."""
         options = [f"--data-dir={DATA}", f"--listen=:{PORT}", f"--url=https://{host}:{PORT}"]
-        self._process = self._sandbox.spawn([BINARY, "serve", *options], LOG)
+        self._process = self._sandbox.spawn([*variables, BINARY, "serve", *options], LOG)
         wait_for("the coordinator to answer", self._answers, interval=0.05)
+
+    def restart_with_agent(self, agent: bytes) -> None:
+        """As if it had been upgraded to a release with this agent."""
+        folder = paths.RUN / "agents"
+        folder.mkdir(exist_ok=True)
+        (folder / "muster-agent-amd64").write_bytes(agent)
+        self.stop()
+        self.start(variables=[f"MUSTER_AGENT_DIR={folder}"])
+
+    def start_afresh_in_the_past(self, days: int) -> None:
+        """From now on `set_clock_back` moves its date and the CLI's, and no other program's."""
+        self.stop()
+        shutil.rmtree(DATA)
+        self.set_clock_back(days)
+        [library] = Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1")
+        settings = [f"TIMESTAMP_FILE={CLOCK}", "NO_CACHE=1", "DONT_FAKE_MONOTONIC=1"]
+        self._clock = [f"LD_PRELOAD={library}", *(f"FAKETIME_{it}" for it in settings)]
+        self.start(variables=self._clock)
+
+    def set_clock_back(self, days: int) -> None:
+        draft = CLOCK.with_suffix(".new")
+        draft.write_text(f"-{days}d\n")
+        draft.replace(CLOCK)
 
     def _answers(self) -> bool:
         if not self._process or self._process.poll() is not None:
@@ -61,7 +88,8 @@ class Coordinator:
         self._process.wait()
 
     def run(self, *argv: Arg, check: bool = True, timeout: float = 120) -> Result:
-        return run(self._sandbox.command([*CLI, *argv]), check=check, timeout=timeout)
+        command = self._sandbox.command([*self._clock, *CLI, *argv])
+        return run(command, check=check, timeout=timeout)
 
     def get(self, kind: str) -> list[Json]:
         return list(json.loads(self.run("get", kind, "-o", "json").stdout))

@@ -11,6 +11,7 @@ KUBECONFIG = paths.RUN / "kubeconfig"
 CLI: list[Arg] = [
     f"KUBECONFIG={KUBECONFIG}",
     f"KUBECACHEDIR={paths.RUN / 'kube-cache'}",
+    f"XDG_CACHE_HOME={paths.RUN / 'cache'}",
     paths.KUBE_BIN / "kubectl",
 ]
 
