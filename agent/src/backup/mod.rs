@@ -10,6 +10,8 @@ use muster_common::distro::Role;
 use muster_common::wire::{DatastoreKind, Settings};
 pub use restore::restore;
 pub use take::take;
+#[allow(unused_imports)]
+pub use take::tidy;
 
 /// The names in a snapshot's archive, which are those of k0s's own backups.
 const ETCD_FILE: &str = "etcd-snapshot.db";

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use muster_common::distro::Distro;
 use muster_common::wire::{Assignment, BackupTask, DatastoreKind, Settings, Work};
 
-use super::scratch::Scratch;
+use super::scratch::{Scratch, remove_all};
 use super::{ETCD_FILE, SQLITE_FILE, SQLITE_LOG_FILE, archive, datastore, sqlite};
 use crate::agent::Agent;
 use crate::distro::{Layout, k3s};
@@ -15,10 +15,17 @@ use crate::link::Link;
 use crate::node::run_hook;
 use crate::system::{Command, fs};
 
+const FOLDER: &str = "snapshot";
 const USUAL_K3S_SERVER: &str = "https://127.0.0.1:6443";
 
+/// Removes a snapshot that a power cut left behind.
+#[allow(dead_code)]
+pub fn tidy(agent: &Agent) {
+    let _ = remove_all(&agent.store.path(FOLDER));
+}
+
 pub async fn take(agent: &Agent, link: &Link, assignment: &Assignment, task: &BackupTask) -> Result<()> {
-    let scratch = Scratch::at(agent.store.path("snapshot"))?;
+    let scratch = Scratch::at(agent.store.path(FOLDER))?;
     let before = run_hook(agent, link, assignment, "backup.before", |hooks| &hooks.backup.before);
     let taken = match Box::pin(before).await {
         Ok(()) => while_asked(agent, task, Box::pin(snapshot(agent, assignment, &scratch))).await,

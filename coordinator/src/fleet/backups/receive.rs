@@ -29,7 +29,7 @@ impl Coordinator {
         self: &Arc<Self>,
         node: &Node,
         id: &BackupId,
-        snapshot: Reader,
+        mut snapshot: Reader,
     ) -> Result<()> {
         let unasked = || Error::not_found("no such backup is asked of this node");
         let cluster = self.store().read().await?.cluster(&node.cluster).await?;
@@ -44,7 +44,12 @@ impl Coordinator {
         let _receiving = Receiving(&self.backups, id.clone());
 
         let vault = &self.equipment.vault;
-        let description = match vault.description(cluster.name(), id).await.map_err(store_trouble)? {
+        let earlier = vault.description(cluster.name(), id).await;
+        if !matches!(earlier, Ok(None)) {
+            // An agent that is still sending would see a broken connection, and not the answer.
+            let _ = tokio::io::copy(&mut snapshot, &mut tokio::io::sink()).await;
+        }
+        let description = match earlier.map_err(store_trouble)? {
             Some(stored_before_a_crash) => stored_before_a_crash,
             None => {
                 let description = self.describe_backup(&cluster, node, task).await?;
@@ -59,6 +64,7 @@ impl Coordinator {
             }
         };
 
+        self.backups.memory().schedules.entry(cluster.id().clone()).or_default().note(description.taken_at);
         let mut edit = self.edit(cluster.id()).await?;
         let Description { occasion, version, .. } = &description;
         let message = format!("backup {id} ({occasion}) of {version} is stored in {}", vault.location());
@@ -66,7 +72,6 @@ impl Coordinator {
         edit.end_backup(id, Ok(())).await?;
         let keep = edit.cluster.hold().is_none().then(|| edit.cluster.spec().backup.kept());
         edit.commit().await?;
-        self.backups.memory().schedules.entry(cluster.id().clone()).or_default().note(description.taken_at);
         if let Some(keep) = keep {
             log_failure("prune backups", self.prune_backups(&description, keep).await);
         }
