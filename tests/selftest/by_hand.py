@@ -11,6 +11,12 @@ from harness.node import Node, boot
 from harness.waiting import wait_for
 
 
+def prepare_for_restore(distro: Distro, node: Node) -> None:
+    """The real distros have etcd's tool for this built in."""
+    if not distro.real_binary:
+        node.disk.add_packages("etcd-client")
+
+
 @contextmanager
 def two_nodes(distro: Distro) -> Iterator[list[Node]]:
     """Booted nodes that have the distro's binary."""
@@ -18,6 +24,7 @@ def two_nodes(distro: Distro) -> Iterator[list[Node]]:
         binary = distro.binary(paths.RUN).read_bytes()
         for name in ("server", "client"):
             lab.add_node(name).disk.write(f"/usr/local/bin/{distro.name}", binary, 0o755)
+        prepare_for_restore(distro, lab.nodes[1])
         boot(*lab.nodes)
         for node in lab.nodes:
             node.wait_for_user_data()

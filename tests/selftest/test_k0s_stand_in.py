@@ -173,3 +173,26 @@ def test_member_list_and_leave(server: Node) -> None:
     unknown = server.run("k0s", "etcd", "leave", "--peer-address=10.77.0.99", check=False)
     assert unknown.returncode == 1
     assert "peer not found" in unknown.stderr
+
+
+def test_backup_needs_a_folder_and_a_running_controller(client: Node) -> None:
+    client.run("mkdir", "-p", "/var/lib/k0s")
+    assert_complains(client, ["k0s", "backup", "--save-path=/none"], "save-path directory")
+    assert_complains(client, ["k0s", "backup", "--save-path=/tmp"], "unable to detect cluster")
+
+
+def test_restore_needs_a_config_a_stopped_k0s_and_no_etcd_data(server: Node, client: Node) -> None:
+    server.run("sh", "-c", "k0s backup --save-path=- >/tmp/backup.tgz")
+    names = server.run("tar", "-tf", "/tmp/backup.tgz").stdout.split()
+    assert names[0] == "etcd-snapshot.db"
+    assert {"pki/ca.key", "k0s.yaml"} <= set(names)
+    restore = ["k0s", "restore", "--config-out=/tmp/k0s.yaml", "--data-dir=/var/lib/restored"]
+    assert "k0s seems to be running" in server.run(*restore, "/tmp/backup.tgz", check=False).stderr
+
+    encoded = server.run("base64", "/tmp/backup.tgz").stdout
+    client.run("sh", "-c", "base64 -d >/tmp/backup.tgz", stdin=encoded)
+    client.run("tar", "-czf", "/tmp/other.tgz", "-C/etc", "passwd")
+    assert_complains(client, [*restore, "/tmp/other.tgz"], "backed-up configuration file")
+    client.run(*restore, "/tmp/backup.tgz")
+    assert client.succeeds("test", "-d", "/var/lib/restored/etcd/member/wal")
+    assert_complains(client, [*restore, "/tmp/backup.tgz"], "not empty")

@@ -140,3 +140,20 @@ def test_it_knows_the_flags_of_the_contract() -> None:
     flags = json.loads(CONTRACT.read_text())
     assert known_flags.SERVER.keys() == {flag["name"] for flag in flags if flag["server"]}
     assert known_flags.AGENT.keys() == {flag["name"] for flag in flags if flag["agent"]}
+
+
+def test_a_snapshot_is_restored_only_with_its_token(server: Node, client: Node) -> None:
+    assert_complains(client, ["k3s", "etcd-snapshot", "save"], "etcd datastore disabled")
+    server.run("k3s", "etcd-snapshot", "save", "--etcd-snapshot-dir=/tmp/saved")
+    encoded = server.run("sh", "-c", "base64 /tmp/saved/on-demand-server-*").stdout
+    client.run("sh", "-c", "base64 -d >/tmp/snapshot", stdin=encoded)
+    restore = ["k3s", "server", "--cluster-reset-restore-path=/tmp/snapshot"]
+    reset = [*restore, "--cluster-reset"]
+
+    assert_complains(client, restore, "--cluster-reset required")
+    assert_complains(client, [*reset, "--server=https://server:6443"], "server URL is set")
+    assert_complains(client, reset, "please pass --token")
+    assert_complains(client, [*reset, "--token=another"], "encrypted with different token")
+    client.run(*reset, f"--token={SECRETS['token']}")
+    ca = f"{SERVER_DIR}/tls/server-ca.crt"
+    assert client.read(ca) == server.read(ca)

@@ -1,14 +1,20 @@
 """A member of a real etcd cluster."""
 
+import base64
+import json
+import shutil
+import subprocess
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from standin.client import Client, Json
+from standin.client import Client, Json, b64
 from standin.pki import Authority, Pair, subject
-from standin.runtime import await_success, supervise
+from standin.runtime import Failure, Fatal, as_flags, await_success, not_modeled, supervise
 
 CLIENT_URL = "https://127.0.0.1:2379"
+ALL_KEYS = {"key": "AA==", "range_end": "AA=="}
+PUTS_AT_ONCE = 50
 
 
 def peer_url(address: str) -> str:
@@ -22,8 +28,39 @@ class Etcd:
     ca: Path
     identity: Pair
 
+    def _text(self, path: str, **body: object) -> str:
+        return Client(CLIENT_URL, self.ca.read_text(), self.identity).text(path, "POST", body)
+
     def _call(self, path: str, **body: object) -> Json:
-        return Client(CLIENT_URL, self.ca.read_text(), self.identity).call(path, "POST", body)
+        return dict(json.loads(self._text(path, **body)))
+
+    def save_snapshot(self, file: Path) -> None:
+        parts = [json.loads(line) for line in self._text("/v3/maintenance/snapshot").splitlines()]
+        if not all("result" in part for part in parts):
+            raise Failure(f"the snapshot broke off: {parts[-1]}")
+        file.touch(0o600)
+        file.write_bytes(b"".join(base64.b64decode(part["result"]["blob"]) for part in parts))
+
+    def read(self, key: str) -> str:
+        [pair] = self._call("/v3/kv/range", key=b64(key)).get("kvs", [{}])
+        return base64.b64decode(pair.get("value", "")).decode()
+
+    def changes(self, since: int) -> tuple[int, list[Json]]:
+        """The present revision, and what has been written after `since`."""
+        found = self._call("/v3/kv/range", **ALL_KEYS, min_mod_revision=since + 1)
+        return int(found["header"]["revision"]), list(found.get("kvs", []))
+
+    def keys(self) -> set[str]:
+        found = self._call("/v3/kv/range", **ALL_KEYS, keys_only=True)
+        return {pair["key"] for pair in found.get("kvs", [])}
+
+    def put(self, pairs: list[tuple[str, str]]) -> None:
+        """Keys and values in base64."""
+        for first in range(0, len(pairs), PUTS_AT_ONCE):
+            batch = pairs[first : first + PUTS_AT_ONCE]
+            self._call(
+                "/v3/kv/txn", success=[{"requestPut": {"key": k, "value": v}} for k, v in batch]
+            )
 
     def await_quorum(self, seconds: int) -> None:
         """A learner refuses this read too, so it also waits for promotion."""
@@ -86,9 +123,18 @@ def start(
     supervise("etcd", {**args, **extra_args}, uid)
 
 
-def start_as_sqlite(database: Path, ca: Authority) -> None:
-    """Stands in for kine: the file marks the choice, and a loopback etcd holds the data."""
-    database.parent.mkdir(parents=True, exist_ok=True)
-    database.touch()
-    data = database.with_name(f"{database.name}-etcd")
-    start(name="sqlite", address="127.0.0.1", data=data, client_ca=ca, peer_ca=ca, extra_args={})
+def restore(snapshot: Path, data: Path, name: str, address: str) -> None:
+    """Makes the data of a one-member cluster, with the library that the distros use."""
+    if not (tool := shutil.which("etcdutl") or shutil.which("etcdctl")):
+        raise not_modeled("a restore on a node without the package etcd-client")
+    url = peer_url(address)
+    args = {
+        "data-dir": data,
+        "name": name,
+        "initial-cluster": f"{name}={url}",
+        "initial-advertise-peer-urls": url,
+    }
+    command = [tool, "snapshot", "restore", str(snapshot), *as_flags(args)]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if done.returncode:
+        raise Fatal(done.stderr.strip().splitlines()[-1])

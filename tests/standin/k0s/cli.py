@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from standin import etcd, release
 from standin.flags import Flags, Kind, declare, parse
-from standin.k0s import config, controller, worker
+from standin.k0s import backup, config, controller, worker
 from standin.k0s.layout import Layout
 from standin.runtime import Fatal, not_modeled, run_main
 
@@ -58,6 +58,8 @@ COMMANDS: dict[str, tuple[Callable[[Flags], None], dict[str, Kind]]] = {
     "controller": (controller.run, CONTROLLER),
     "worker": (worker.run, WORKER),
     "config validate": (validate_config, COMMON | declare(string="config")),
+    "backup": (backup.save, COMMON | declare(string="save-path")),
+    "restore": (backup.restore, COMMON | declare(string="config-out")),
     "etcd member-list": (list_members, COMMON),
     "etcd leave": (leave, COMMON | declare(string="peer-address")),
 }
@@ -72,7 +74,7 @@ def dispatch(argv: list[str]) -> None:
         if argv[: len(words)] != words:
             continue
         flags = parse(argv[len(words) :], known, SHORT, "unknown flag: --{}")
-        if len(flags.positional) > (name in ("controller", "worker")):
+        if len(flags.positional) > (name in ("controller", "worker", "restore")):
             raise Fatal(f"unexpected argument {flags.positional[-1]!r} for k0s {name}")
         for flag in flags.given.keys() & NOT_MODELED:
             raise not_modeled(f"--{flag}")

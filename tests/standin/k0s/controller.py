@@ -4,11 +4,11 @@ import os
 import socket
 from dataclasses import replace
 
-from standin import etcd, network, pki, server
+from standin import etcd, kine, network, pki, server
 from standin.client import Client
 from standin.control_plane import ControlPlane, service_hosts
 from standin.flags import Flags
-from standin.k0s import config, join, leader, tokens, worker
+from standin.k0s import backup, config, join, leader, tokens, worker
 from standin.k0s.config import Config
 from standin.k0s.layout import RUN, Layout
 from standin.kubelet import Kubelet, parse_taints
@@ -76,11 +76,12 @@ def start_storage(layout: Layout, spec: Config, peer: Client | None) -> None:
     ca.issue(layout.pki / "apiserver-etcd-client", pki.subject("apiserver-etcd-client"))
     (layout.pki / "etcd").chmod(0o711)
     if spec.storage == "kine":
-        etcd.start_as_sqlite(layout.data / "db/state.db", ca)
+        kine.start(layout.sqlite, ca, layout.etcd)
     else:
         uid = uid_of("etcd")
         layout.etcd_data.mkdir(mode=0o700, exist_ok=True)
-        for path in (layout.etcd_data, layout.pki / "etcd", ca.files.cert):
+        restored = layout.etcd_data.rglob("*")
+        for path in (layout.etcd_data, *restored, layout.pki / "etcd", ca.files.cert):
             os.chown(path, uid, 0)
         write(layout.own_peer_address, address)
         etcd.start(
@@ -112,6 +113,7 @@ def run(flags: Flags) -> None:
     for name in set(disabled) - set(COMPONENTS.split()):
         raise Fatal(f"unknown component {name}")
 
+    backup.announce(flags.text("config", config.DEFAULT_PATH), spec)
     peer = None
     if not has_joined(layout, spec) and (token := tokens.read(flags)):
         peer = tokens.decode(token, tokens.CONTROLLER)

@@ -16,6 +16,7 @@ class Layout:
         self.admin_kubeconfig = self.pki / "admin.conf"
         self.etcd = Etcd(self.pki / "etcd/ca.crt", Pair.at(self.pki / "apiserver-etcd-client"))
         self.etcd_data = self.data / "etcd"
+        self.sqlite = self.data / "db/state.db"
         self.own_peer_address = RUN / "peer-address"
         self.kubelet_root = Path(flags.text("kubelet-root-dir") or self.data / "kubelet")
         self.kubelet_kubeconfig = self.data / "kubelet.conf"

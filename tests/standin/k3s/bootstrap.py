@@ -4,8 +4,9 @@ import json
 import secrets
 import time
 
-from standin import pki
-from standin.client import Json, Refused
+from standin import kine, pki
+from standin.client import Json, Refused, b64
+from standin.etcd import Etcd
 from standin.flags import Flags
 from standin.k3s import config
 from standin.k3s.external import ExternalEtcd
@@ -19,6 +20,7 @@ FILES = [
     "cred/passwd",
 ]
 CLOCK_TOLERANCE = 3
+KEY = "/bootstrap/standin"
 
 
 class Bootstrap:
@@ -70,8 +72,24 @@ class Bootstrap:
         if not shared:
             datastore.save_bootstrap(self._stored.read_text())
 
+    def store_in(self, datastore: Etcd) -> None:
+        """So that a snapshot holds the set."""
+        if not datastore.read(KEY):
+            datastore.put([(b64(KEY), b64(self._stored.read_text()))])
+
+    def reset_from(self, datastore: Etcd) -> None:
+        """After a restore the datastore's set wins, however new the files are."""
+        stored = datastore.read(KEY)
+        if json.loads(stored)["password"] == self.server_password:
+            for name in FILES:
+                (self.folder / name).unlink(missing_ok=True)
+        write(self._stored, stored)
+        self.restore()
+
     def restore(self) -> None:
         """Brings the files in line with the datastore, if there is one yet."""
+        if not self._stored.exists() and (found := kine.read(self.folder / "db/state.db", KEY)):
+            write(self._stored, found)
         if not self._stored.exists():
             return
         stored = json.loads(self._stored.read_text())

@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 from typing import Literal
 
-from standin import etcd
+from standin import etcd, kine
 from standin.flags import Flags, component_args
 from standin.k3s import config
 from standin.k3s.bootstrap import Bootstrap
@@ -50,10 +50,10 @@ def member_name(flags: Flags, node: str) -> str:
     return file.read_text()
 
 
-def start(flags: Flags, mode: Mode, bootstrap: Bootstrap, node: str) -> None:
+def start(flags: Flags, mode: Mode, bootstrap: Bootstrap, node: str, client: etcd.Etcd) -> None:
     client_ca = bootstrap.authority("etcd/server-ca")
     if mode == "sqlite":
-        etcd.start_as_sqlite(folder(flags) / "state.db", client_ca)
+        kine.start(folder(flags) / "state.db", client_ca, client)
         return
     name, address = member_name(flags, node), config.node_ips(flags)[0]
     joining = ""

@@ -60,8 +60,12 @@ SERVER = COMMON | declare(
 SHORT = {"c": "config", "d": "data-dir", "i": "node-ip", "l": "log", "s": "server", "t": "token"}
 
 # Accepting these without acting on them would let a test pass for the wrong reason.
+SNAPSHOT = declare(
+    string="config data-dir dir etcd-server etcd-snapshot-dir name node-name",
+    bool="debug etcd-s3 etcd-snapshot-compress",
+)
+
 NOT_MODELED = {
-    "cluster-reset",
     "container-runtime-endpoint",
     "disable-apiserver",
     "disable-etcd",

@@ -116,8 +116,9 @@ def run(flags: Flags) -> None:
     if mode == "external":
         api_args["etcd-servers"] = flags.text("datastore-endpoint")
     else:
-        datastore.start(flags, mode, bootstrap, node.name)
+        datastore.start(flags, mode, bootstrap, node.name, plane.etcd)
         plane.etcd.await_quorum(agent.START_SECONDS)
+        await_success("store the bootstrap data", lambda: bootstrap.store_in(plane.etcd), 60)
     api_args |= component_args(flags.items("kube-apiserver-arg"))
     plane.start_api_server(api_args, agent.START_SECONDS)
     start_controllers(flags, plane, kubeconfig)
