@@ -106,9 +106,7 @@ fn keeps_address(node: &Node, choice: &NodeIp) -> bool {
     address_of(node).is_some_and(|address| match choice {
         NodeIp::Address(chosen) => *chosen == address,
         NodeIp::Cidr(range) => range.contains(&address),
-        NodeIp::DefaultRoute => {
-            node.facts.ipv4.map(IpAddr::from).or(node.facts.ipv6.map(IpAddr::from)) == Some(address)
-        }
+        NodeIp::DefaultRoute => node.facts.ipv4.or(node.facts.ipv6) == Some(address),
         NodeIp::Interface(_) => false,
     })
 }
