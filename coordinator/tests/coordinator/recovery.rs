@@ -1,6 +1,7 @@
 use std::fs;
 use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
+use std::process::Stdio;
 use std::time::Duration;
 
 use muster::server::archive::{self, Contents};
@@ -289,7 +290,8 @@ async fn a_removal_is_not_repeated_on_the_node_that_has_the_name_now() {
 #[tokio::test]
 async fn a_drain_that_was_under_way_is_called_off() {
     let (mut coordinator, mut c1, w1) = running().await;
-    let _removal = coordinator.command(&["node", "remove", "w1", "--yes"]).spawn().unwrap();
+    let _removal =
+        coordinator.command(&["node", "remove", "w1", "--yes"]).stderr(Stdio::null()).spawn().unwrap();
     let drains = |task: &Task| matches!(task.work, Work::Drain { .. });
     c1.until(|assignment| assignment.tasks.iter().any(drains)).await;
     back_up(&coordinator).await;
@@ -346,6 +348,11 @@ async fn a_later_term_or_release_is_not_undone() {
     assert_says(&reason(&coordinator).await, "a node was disabled, or its cluster restored (w1)");
     assert_says(&coordinator.run(ACCEPT_CURRENT).await.unwrap_err(), "cannot go back to v1.34.3+k0s.0");
     assert_withheld(&w1).await;
+
+    fs::write(coordinator.path("spec.yaml"), with_motd("old").replace(K0S, "v1.35.1+k0s.0")).unwrap();
+    coordinator.run(ACCEPT_CURRENT).await.unwrap();
+    let assignment = w1.current().await;
+    assert_eq!((assignment.version.minor(), assignment.upkeep.term), (35, Term(1)));
 }
 
 #[tokio::test]

@@ -62,8 +62,6 @@ impl Coordinator {
         if recovery.seen.generation.epoch > self.epoch {
             return Err(outranked(edit, &recovery, request.dry_run).await?);
         }
-        let blueprint = given.clone().unwrap_or_else(|| edit.cluster.blueprint().clone());
-        check_version(&recovery, &blueprint)?;
 
         // All is tried in the transaction, so that a dry run meets every refusal.
         let mut consequences = vec![spec_consequence(&recovery, given.is_some())];
@@ -72,6 +70,7 @@ impl Coordinator {
         for name in &request.gone {
             consequences.push(edit.strike_named(name, &mut returned).await?);
         }
+        let blueprint = edit.fit_to_releases(given.clone(), &returned).await?;
         for voucher in &returned {
             consequences.extend(edit.readmit(voucher, &blueprint, &recovery).await?);
         }
@@ -101,17 +100,10 @@ impl Coordinator {
 
     async fn blueprint_to_accept(&self, cluster: &Cluster, request: &ApplyRequest) -> Result<Blueprint> {
         let pin = |spec: &mut Spec| self.pin_images(spec, &request.archives);
-        let mut blueprint = self.propose(request, pin).await?.blueprint;
+        let blueprint = self.propose(request, pin).await?.blueprint;
         if blueprint.spec.name != *cluster.name() {
             let message = format!("the spec is for {}, not {}", blueprint.spec.name, cluster.name());
             return Err(Error::bad_request(message));
-        }
-        // What the channel came to at the time is known only from what nodes run.
-        if matches!(blueprint.spec.version, VersionChoice::Channel(_)) {
-            let running = cluster.state.recovery.iter().flat_map(|recovery| &recovery.versions);
-            let stored = &cluster.blueprint().version;
-            let known = running.chain([stored]).filter(|version| version.distro() == stored.distro());
-            blueprint.version = known.max_by_key(|version| version.numbers()).unwrap_or(stored).clone();
         }
         Ok(blueprint)
     }
@@ -143,16 +135,6 @@ async fn outranked(mut edit: Edit<'_>, recovery: &Recovery, dry_run: bool) -> Re
     ))
 }
 
-fn check_version(recovery: &Recovery, blueprint: &Blueprint) -> Result<()> {
-    let wanted = &blueprint.version;
-    match recovery.versions.iter().find(|running| running.minor() > wanted.minor()) {
-        Some(running) => Err(Error::conflict(format!(
-            "nodes run {running}, and Kubernetes cannot go back to {wanted}; give the current spec with -f"
-        ))),
-        None => Ok(()),
-    }
-}
-
 fn spec_consequence(recovery: &Recovery, given: bool) -> String {
     let newer = [Difference::NewerSpec, Difference::NewerAssignment];
     match (given, newer.iter().any(|difference| recovery.differences.contains_key(difference))) {
@@ -167,6 +149,33 @@ fn spec_consequence(recovery: &Recovery, given: bool) -> String {
 }
 
 impl Edit<'_> {
+    /// The spec that the cluster is to have, unless that would take Kubernetes back.
+    async fn fit_to_releases(&mut self, given: Option<Blueprint>, returned: &[Voucher]) -> Result<Blueprint> {
+        let nodes = self.session.nodes(self.cluster.id()).await?;
+        let standings = nodes.iter().filter_map(|node| Some((&node.name, node.standing()?)));
+        let standings = standings.chain(returned.iter().map(|back| (&back.node.name, &back.standing)));
+        let running =
+            standings.filter_map(|(name, standing)| Some((name, &standing.running.as_ref()?.version)));
+        let stored = self.cluster.blueprint();
+        let latest = running
+            .filter(|(_, version)| version.distro() == stored.spec.distro)
+            .max_by_key(|(_, version)| version.numbers());
+        let mut blueprint = given.clone().unwrap_or_else(|| stored.clone());
+        // What the channel came to at the time is known only from what nodes run.
+        if given.is_some() && matches!(blueprint.spec.version, VersionChoice::Channel(_)) {
+            let later =
+                latest.map(|(_, version)| version).filter(|it| it.numbers() > stored.version.numbers());
+            blueprint.version = later.unwrap_or(&stored.version).clone();
+        }
+        match latest.filter(|(_, running)| running.minor() > blueprint.version.minor()) {
+            Some((name, running)) => Err(Error::conflict(format!(
+                "{name} runs {running}, and Kubernetes cannot go back to {}; give the current spec with -f",
+                blueprint.version
+            ))),
+            None => Ok(blueprint),
+        }
+    }
+
     /// What the operator is taking on trust.
     async fn open_questions(&mut self, recovery: &Recovery, returned: &[Voucher]) -> Result<Vec<String>> {
         let mut nodes = self.session.nodes(self.cluster.id()).await?;
@@ -200,7 +209,6 @@ impl Edit<'_> {
             doubts_founding: false,
             known: recovery.seen,
             differences: Default::default(),
-            versions: Default::default(),
             ..recovery.clone()
         });
         let used = recovery.seen.generation.number.max(recovery.seen.spec_revision);

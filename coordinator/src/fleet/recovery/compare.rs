@@ -9,9 +9,6 @@ use crate::planner::Change;
 use crate::store::recovery::Difference;
 use crate::store::{EventKind, Node};
 
-/// How many of the distro's releases are remembered of what nodes say that they run.
-const MOST_VERSIONS: usize = 16;
-
 impl Edit<'_> {
     /// Holds a report against the store, before anything else is made of it.
     pub(in crate::fleet) async fn compare(
@@ -46,7 +43,7 @@ impl Edit<'_> {
         if ahead {
             self.note_difference(Difference::LaterGeneration, node);
         }
-        self.compare_assignment(node, report.generation, report.spec_revision, &report.standing);
+        self.compare_assignment(node, report.generation, report.spec_revision);
         self.compare_standing(node, &report.standing).await?;
         if self.cluster.hold().is_none() {
             self.wake_node(node);
@@ -55,21 +52,12 @@ impl Edit<'_> {
     }
 
     /// A restore skips past all revisions that can have been used, so a higher one is newer in any epoch.
-    pub(super) fn compare_assignment(
-        &mut self,
-        node: &Node,
-        generation: Generation,
-        spec_revision: u64,
-        standing: &Standing,
-    ) {
+    pub(super) fn compare_assignment(&mut self, node: &Node, generation: Generation, spec_revision: u64) {
         let Some(recovery) = &mut self.cluster.state.recovery else { return };
         let generation =
             Generation { epoch: plausible(generation.epoch), number: plausible(generation.number) };
         recovery.seen.generation = recovery.seen.generation.max(generation);
         recovery.seen.spec_revision = recovery.seen.spec_revision.max(plausible(spec_revision));
-        if recovery.versions.len() < MOST_VERSIONS {
-            recovery.versions.extend(standing.running.as_ref().map(|running| running.version.clone()));
-        }
         if spec_revision > recovery.known.spec_revision {
             self.note_difference(Difference::NewerSpec, node);
         } else if spec_revision == 0 && generation > recovery.known.generation {

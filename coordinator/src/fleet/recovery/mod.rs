@@ -88,9 +88,24 @@ impl Edit<'_> {
     async fn stop_listening(&mut self) -> Result<()> {
         if self.cluster.is_listening() {
             self.drop_stale_tasks().await?;
-            self.plan(Change::StoreWasRestored).await?;
+            self.call_off_turns().await?;
         }
         self.cluster.state.recovery.iter_mut().for_each(|recovery| recovery.listening = false);
+        Ok(())
+    }
+
+    /// A controller that was leaving stays a member only if it has said that it is one.
+    async fn call_off_turns(&mut self) -> Result<()> {
+        self.plan(Change::StoreWasRestored).await?;
+        for node in self.session.nodes(self.cluster.id()).await? {
+            let compared =
+                self.cluster.state.recovery.as_ref().is_some_and(|recovery| !recovery.awaits(&node));
+            if let Some(standing) =
+                node.standing().filter(|_| compared && !node.offline && self.is_controller(&node))
+            {
+                self.plan(Change::Reported(node.id.clone(), Box::new(standing.clone()))).await?;
+            }
+        }
         Ok(())
     }
 

@@ -50,7 +50,7 @@ impl Coordinator {
                 edit.session.begin_recovery(&mut edit.cluster, self.epoch, edit.now).await?;
             }
             edit.note_difference(Difference::Enrolled, &voucher.node);
-            edit.compare_assignment(&voucher.node, generation, spec_revision, &voucher.standing);
+            edit.compare_assignment(&voucher.node, generation, spec_revision);
             let entered = voucher.standing.joined || voucher.standing.grant.is_some();
             if entered && !edit.cluster.state.control.is_founded() {
                 edit.note_founding(&voucher.node).await?;

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use muster_common::distro::Version;
 use muster_common::ids::{NodeId, NodeName};
 use muster_common::timestamp::Timestamp;
 use muster_common::wire::Generation;
@@ -26,8 +25,6 @@ pub struct Recovery {
     pub known: Marks,
     /// The latest that any node has shown.
     pub seen: Marks,
-    /// The distro's releases that nodes run.
-    pub versions: BTreeSet<Version>,
     /// Those that no operator has accepted yet.
     pub differences: BTreeMap<Difference, Witnesses>,
     /// Each node's bare word that the database is old holds the cluster only once.
@@ -75,7 +72,6 @@ impl Recovery {
             doubts_founding: !state.control.is_founded(),
             known,
             seen: known,
-            versions: BTreeSet::new(),
             differences,
             whistleblowers,
         }
