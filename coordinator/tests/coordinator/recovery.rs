@@ -212,12 +212,14 @@ async fn an_offline_node_holds_nobody_up_and_is_compared_when_it_returns() {
     catch_up(&mut w1).await;
 
     lose_and_restore(&mut coordinator).await;
-    eventually("the hold to end", async || {
-        c1.tell().await;
-        tokio::time::sleep(Duration::from_secs(1)).await;
-        (!reason(&coordinator).await.contains("restored")).then_some(())
-    })
-    .await;
+    let hold_ends = async {
+        while reason(&coordinator).await.contains("restored") {
+            c1.tell().await;
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+    };
+    // A node counts as offline only after most of the usual patience.
+    tokio::time::timeout(PATIENCE * 3, hold_ends).await.unwrap();
     assert_eq!(motd(&catch_up(&mut c1).await), "old r1");
     assert_withheld(&w1).await;
 
