@@ -278,7 +278,7 @@ impl Edit<'_> {
         });
         // Its token may have been revoked, and its seat or name taken, in the history that is lost.
         let held = self.cluster.hold().map(Reason::new);
-        Ok(held.or(no_name).or_else(|| admission::obstacle(&application)))
+        Ok(held.or(no_name).or(successor).or_else(|| admission::obstacle(&application)))
     }
 
     async fn seat(&mut self, node: &mut Node) -> Result<()> {
