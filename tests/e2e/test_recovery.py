@@ -20,7 +20,6 @@ def status(node: Node) -> str:
 
 def test_a_restored_coordinator_undoes_nothing(cluster: Cluster) -> None:
     muster, distro = cluster.muster, cluster.distro
-    binary = distro.real_binary or paths.RUN / distro.name
     backup, passphrase = paths.RUN / "coordinator.age", paths.RUN / "passphrase"
     passphrase.write_text("correct horse battery\n")
     unlock = f"--passphrase-file={passphrase}"
@@ -44,6 +43,8 @@ def test_a_restored_coordinator_undoes_nothing(cluster: Cluster) -> None:
     before = [main_pids(node) for node in nodes]
 
     muster.stop()
+    [cached] = (coordinator.DATA / "artifacts").iterdir()
+    binary = shutil.move(cached, paths.RUN / "distro-binary")
     shutil.rmtree(coordinator.DATA)
     restored = muster.run("coordinator", "restore", backup, unlock)
     assert "muster artifact add" in restored.stderr
