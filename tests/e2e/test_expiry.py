@@ -71,7 +71,9 @@ def put_in_storage(cluster: Cluster, node: Node, controller: Node) -> None:
     key: Any = serialization.load_pem_private_key(node.read(f"{STATE}/node.key").encode(), None)
     identity = json.loads(node.read(f"{STATE}/identity.json"))
     node.run("tee", "/run/node.crt", stdin=identity["content"]["certificate"])
-    request = {"csr": pki.signing_request(key, pki.subject("node"))}
+    digest = hashes.SHA384() if key.key_size == 384 else hashes.SHA256()
+    csr = x509.CertificateSigningRequestBuilder(pki.subject("node")).sign(key, digest)
+    request = {"csr": csr.public_bytes(pki.PEM).decode()}
     credentials = ("--cert", "/run/node.crt", "--key", f"{STATE}/node.key")
     identity["content"] = in_the_past(cluster, node, "/agent/v1/renew", request, *credentials)
     node.run("tee", f"{STATE}/identity.json", stdin=json.dumps(identity))
@@ -91,8 +93,10 @@ def test_old_user_data_and_devices_back_from_storage(cluster: Cluster) -> None:
     token = cluster.create_token("workers", "--expires=30d")["id"]
     late = cluster.machine("late", "workers", "--token-id", token)
 
+    muster.stop()  # it looks when it starts, and then once a minute
     muster.set_clock_back(TWO_YEARS - 25)
-    [warning] = wait_for("a warning", lambda: muster.events("expiry-near"), timeout=90, interval=1)
+    muster.start()
+    [warning] = wait_for("a warning", lambda: muster.events("expiry-near"))
     assert token in warning["message"]
 
     # The coordinator runs on, so nodes reach it only if it has renewed its own certificate.

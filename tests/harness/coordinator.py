@@ -49,7 +49,8 @@ class Coordinator:
     def start(self, host: str = GATEWAY, *, variables: Sequence[str] = ()) -> None:
         """`host` is what user-data calls the coordinator. Each variable is `NAME=VALUE`."""
         options = [f"--data-dir={DATA}", f"--listen=:{PORT}", f"--url=https://{host}:{PORT}"]
-        self._process = self._sandbox.spawn([*variables, BINARY, "serve", *options], LOG)
+        command: list[Arg] = [*self._clock, *variables, BINARY, "serve", *options]
+        self._process = self._sandbox.spawn(command, LOG)
         wait_for("the coordinator to answer", self._answers, interval=0.05)
 
     def restart_with_agent(self, agent: bytes) -> None:
@@ -68,7 +69,7 @@ class Coordinator:
         [library] = Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1")
         settings = [f"TIMESTAMP_FILE={CLOCK}", "NO_CACHE=1", "DONT_FAKE_MONOTONIC=1"]
         self._clock = [f"LD_PRELOAD={library}", *(f"FAKETIME_{it}" for it in settings)]
-        self.start(variables=self._clock)
+        self.start()
 
     def set_clock_back(self, days: int) -> None:
         draft = CLOCK.with_suffix(".new")
