@@ -33,6 +33,9 @@ def test_upgrade_keeps_the_api_up(cluster: Cluster) -> None:
     cluster.add_release(earlier)
     hook = {moment: [f"echo {moment} >>/var/tmp/upgrade"] for moment in ("before", "after")}
     spec, host = pools(controllers=3, workers=2), {"hooks": {"upgrade": hook}}
+    # k0s 1.33 knows no such component.
+    flags = earlier.offline_controller_flags
+    spec["control"]["flags"] = [flag.replace(",update-prober", "") for flag in flags]
     cluster.apply(spec, version=earlier.version, host=host)
     controllers = cluster.machines("control", 3)
     nodes = controllers + cluster.machines("workers", 2)

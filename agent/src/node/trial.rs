@@ -33,7 +33,9 @@ fn trouble(posts: &Posts) -> String {
         return "it has not started".to_owned();
     };
     let cause = shown.reason.as_ref().map_or("", |reason| &reason.cause);
-    shown.log.last().map_or_else(|| cause.to_owned(), |line| format!("{cause}: {line:.250}"))
+    // The init system's remarks follow the distro's own last word.
+    let is_own = |line: &&String| !line.contains(".service: ") && !line.starts_with("modprobe");
+    shown.log.iter().rfind(is_own).map_or_else(|| cause.to_owned(), |line| format!("{cause}: {line:.250}"))
 }
 
 impl Node<'_> {
