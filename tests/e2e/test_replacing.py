@@ -121,7 +121,9 @@ def test_workers_come_and_go(cluster: Cluster) -> None:
 
     run_guarded_pods(kubectl, worker.name)
     refusal = remove(cluster, worker)
-    assert "shop stays" in refusal and "keep-web" in refusal and "--force" in refusal
+    assert "shop stays" in refusal
+    assert "keep-web" in refusal
+    assert "--force" in refusal
     wait_for("the cordon to go", lambda: not cordoned(kubectl))
     kubectl.run("delete", "pdb/keep-web")
 
@@ -136,7 +138,9 @@ def test_workers_come_and_go(cluster: Cluster) -> None:
     worker.power_off()
     rebuilt = cluster.rebuild(worker, "workers")
     rebuilt.boot()
-    wait_for("the newcomer", lambda: any("node replace" in n["reason"] for n in muster.get("nodes")))
+    wait_for(
+        "the newcomer", lambda: any("node replace" in n["reason"] for n in muster.get("nodes"))
+    )
     assert remove(cluster, worker) == ""
     wait_for("its successor", lambda: muster.node("shop").get("nodeIP") == rebuilt.ip)
 

@@ -47,7 +47,8 @@ def test_upgrade_keeps_the_api_up(cluster: Cluster) -> None:
         cluster.apply(spec, host=host)
         cluster.wait()
 
-    assert len(served) > 10 and all(served)
+    assert len(served) > 10
+    assert all(served)
     turns = [f"turn-{edge} {node.name}" for node in nodes for edge in ("begun", "ended")]
     assert story(cluster) == ["backup-taken", *turns]
     assert versions(cluster) == {cluster.distro.version}
@@ -65,7 +66,9 @@ def test_upgrade_keeps_the_api_up(cluster: Cluster) -> None:
     # With one controller gone, a second must not be restarted: not even before muster has noticed.
     controllers[2].power_off()
     cluster.apply(spec, host=host | {"environment": {"GOGC": "90"}}, rollout={"backup": False})
-    wait_for("the rollout to wait", lambda: "can be spared only" in cluster.rollout()["reason"], 120)
+    wait_for(
+        "the rollout to wait", lambda: "can be spared only" in cluster.rollout()["reason"], 120
+    )
     assert [cluster.main_pid(node) for node in controllers[:2]] == running[:2]
     assert "every controller runs" in muster.run("apply", "-f", older(cluster), check=False).stderr
 
@@ -94,7 +97,8 @@ def test_binary_that_does_not_start(cluster: Cluster) -> None:
     cluster.apply(spec, version=next_minor)
 
     why = cluster.wait_for_pause()
-    assert "solo failed its restart" in why and "no luck" in why
+    assert "solo failed its restart" in why
+    assert "no luck" in why
     assert f"It went back to {distro.version}, and is ready" in why
     assert versions(cluster) == {distro.version}
     running = cluster.main_pid(node)
@@ -131,7 +135,8 @@ def test_budgets_bad_config_and_an_offline_node(cluster: Cluster) -> None:
     with sampled(lambda: cordoned(kubectl)) as cordons:
         give_kubelets("max-pods=many")
         why = cluster.wait_for_pause()
-        assert f"default/web-{first.name}" in why and "keep-web" in why
+        assert f"default/web-{first.name}" in why
+        assert "keep-web" in why
         wait_for("the cordon to go", lambda: not cordoned(kubectl))
         assert len(kubectl.get("pods")["items"]) == 2
 

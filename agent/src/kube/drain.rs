@@ -108,7 +108,7 @@ impl Drain {
         let left = [blocked, ending].concat();
         match left.len() {
             0 => Ok(()),
-            ..=MOST_NAMED => bail!(left.join("; ")),
+            1..=MOST_NAMED => bail!(left.join("; ")),
             count => bail!("{}; and {} more", left[..MOST_NAMED].join("; "), count - MOST_NAMED),
         }
     }
