@@ -5,7 +5,7 @@ mod der;
 use std::time::{Duration, Instant};
 
 use der::Validity;
-use muster_common::distro::Distro;
+use muster_common::distro::{Distro, Role};
 use muster_common::timestamp::Timestamp;
 use muster_common::wire::Certificates;
 
@@ -23,6 +23,8 @@ const LOOK_EVERY: Duration = Duration::from_millis(if cfg!(test) { 50 } else { 2
 
 /// The kubelet rotates it while it runs, but k0s never asks for another once it has expired.
 const K0S_KUBELET: &str = "kubelet/pki/kubelet-client-current.pem";
+/// A worker presents it when it asks for another, and its server may refuse that.
+const K3S_KUBELET: &str = "agent/client-kubelet.crt";
 
 /// Below the data folder. By name, since certificates that no start renews lie beside them.
 fn renewed_at_start(distro: Distro) -> &'static [&'static str] {
@@ -43,7 +45,7 @@ fn renewed_at_start(distro: Distro) -> &'static [&'static str] {
         Distro::K3s => &[
             "agent/client-k3s-controller.crt",
             "agent/client-kube-proxy.crt",
-            "agent/client-kubelet.crt",
+            K3S_KUBELET,
             "agent/serving-kubelet.crt",
             "server/tls/client-admin.crt",
             "server/tls/client-auth-proxy.crt",
@@ -68,7 +70,7 @@ pub async fn watch(agent: &Agent) {
         let life = agent.record().life.filter(|life| life.launched.is_some() && !life.ending);
         let (mut certificates, now) = (None, Timestamp::now());
         if let Some(life) = &life {
-            let found = Found::read(&agent.root, life.distro);
+            let found = Found::read(&agent.root, life.distro, life.role);
             let renewal_due = found.renewal_is_due(now, async || started_at(&agent.root, life).await).await;
             certificates = found.first_end().map(|expire| Certificates { expire, renewal_due });
 
@@ -101,19 +103,22 @@ async fn started_at(root: &Root, life: &Life) -> Option<Timestamp> {
 
 struct Found {
     renewed_at_start: Vec<Validity>,
-    /// Only where the distro would not get over its end.
+    /// Only where the distro may not get over its end.
     kubelet: Option<Validity>,
 }
 
 impl Found {
-    fn read(root: &Root, distro: Distro) -> Self {
+    fn read(root: &Root, distro: Distro, role: Role) -> Self {
         let leaf = |path: &str| {
             let pem = root.text(Layout::of(distro).in_data(path));
             der::validity(parse_certificates(pem.as_bytes()).ok()?.first()?)
         };
         Self {
             renewed_at_start: renewed_at_start(distro).iter().filter_map(|path| leaf(path)).collect(),
-            kubelet: leaf(K0S_KUBELET).filter(|_| distro == Distro::K0s),
+            kubelet: match distro {
+                Distro::K0s => leaf(K0S_KUBELET),
+                Distro::K3s => leaf(K3S_KUBELET).filter(|_| role == Role::Worker),
+            },
         }
     }
 
@@ -153,7 +158,7 @@ mod tests {
             let pem = key.serialize_pem() + &params.self_signed(&key).unwrap().pem();
             machine.write(&Layout::of(distro).in_data(path), &pem);
         }
-        Found::read(&machine.root, distro)
+        Found::read(&machine.root, distro, Role::Worker)
     }
 
     #[tokio::test]
@@ -175,10 +180,10 @@ mod tests {
     }
 
     #[test]
-    fn the_first_end_counts_and_k3s_needs_no_help_with_its_kubelet() {
+    fn the_first_end_counts_and_the_kubelets_is_known() {
         let k0s = found(Distro::K0s, &[("pki/server.crt", 365), (K0S_KUBELET, 100), ("pki/alice.crt", 1)]);
         assert_eq!((k0s.first_end(), k0s.kubelet.is_some()), (Some(day(100)), true));
         let k3s = found(Distro::K3s, &[("agent/client-kubelet.crt", 200)]);
-        assert_eq!((k3s.first_end(), k3s.kubelet), (Some(day(200)), None));
+        assert_eq!((k3s.first_end(), k3s.kubelet.is_some()), (Some(day(200)), true));
     }
 }
