@@ -20,6 +20,7 @@ pub async fn run(root: Root) -> Result<()> {
     let config: Config =
         store.load(state::CONFIG)?.context("the agent is not set up; run `muster-agent install` first")?;
     let agent = Agent::load(root, store)?;
+    crate::backup::tidy(&agent);
     let link = Link::new(config, &agent.root, &agent.store)?;
     tokio::join!(
         // Coordinator to `inbox`.

@@ -39,33 +39,37 @@ def assert_holds_no_snapshot(node: Node) -> None:
 
 def test_all_controllers_lost(cluster: Cluster) -> None:
     muster = cluster.muster
-    cluster.apply(pools(controllers=1, workers=1))
-    lost, worker = cluster.machine("lost", "control"), cluster.machine("worker", "workers")
-    boot(lost, worker)
+    cluster.apply(pools(controllers=3, workers=1))
+    old, worker = cluster.machines("control", 3), cluster.machine("worker", "workers")
+    boot(*old, worker)
     cluster.wait()
     kubectl = cluster.kubectl()
     write_note(kubectl, "before")
     back_up(cluster)
     write_note(kubectl, "after")
-    assert_holds_no_snapshot(lost)
-    lost.power_off()
-    muster.wait_for_state("offline", lost.name)
+    for node in old:
+        assert_holds_no_snapshot(node)
+        node.power_off()
+    muster.wait_for_state("offline", *(node.name for node in old))
 
-    assert "silent, and are removed: lost" in muster.run("restore", "lab", "--yes").stderr
-    new = cluster.machine("new", "control", "--name=new")
-    prepare_for_restore(cluster.distro, new)
-    new.boot()
+    assert "silent, and are removed: control-1" in muster.run("restore", "lab", "--yes").stderr
+    new = [cluster.machine(f"new-{n}", "control", f"--name=new-{n}") for n in (1, 2, 3)]
+    for node in new:
+        prepare_for_restore(cluster.distro, node)
+    boot(*new)
 
-    muster.run("wait", "lab", "--timeout=200s", timeout=230)
+    cluster.wait()
     # Only the surviving worker is left to run the pod.
-    cluster.kubectl().run("cordon", new.name)
-    kubectl = assert_works(cluster, [new], [new, worker])
+    cluster.kubectl().run("cordon", *(node.name for node in new))
+    kubectl = assert_works(cluster, new, [*new, worker])
     assert notes(kubectl) == ["before"]
-    assert_holds_no_snapshot(new)
+    for node in new:
+        assert_holds_no_snapshot(node)
     if cluster.distro.name == "k0s":
-        members = json.loads(new.run("k0s", "etcd", "member-list").stdout)["members"]
-        assert members == {new.name: f"https://{new.ip}:2380"}
+        members = json.loads(new[0].run("k0s", "etcd", "member-list").stdout)["members"]
+        assert members == {node.name: f"https://{node.ip}:2380" for node in new}
 
+    lost = old[0]
     lost.boot()
 
     wait_for(
@@ -74,7 +78,7 @@ def test_all_controllers_lost(cluster: Cluster) -> None:
     )
     wait_for("the old controller to stop its distro", lambda: not runs_distro(cluster, lost))
     assert not lost.succeeds("systemctl", "is-enabled", cluster.distro.units[0])
-    assert kubectl.readiness() == {new.name: True, worker.name: True}
+    assert kubectl.readiness() == {node.name: True for node in [*new, worker]}
 
 
 @pytest.mark.ci

@@ -1,6 +1,6 @@
 import pytest
 
-from e2e.checks import assert_works
+from e2e.checks import assert_one_cluster, assert_works
 from e2e.workloads import cordoned, run_guarded_pods
 from harness import paths
 from harness.cluster import Cluster, pools
@@ -8,6 +8,7 @@ from harness.kubectl import Kubectl
 from harness.node import Node, boot
 from harness.sampling import sampled
 from harness.waiting import wait_for
+from selftest.by_hand import prepare_for_restore
 
 
 def serves(kubectl: Kubectl, node: Node) -> bool:
@@ -39,6 +40,8 @@ def test_upgrade_keeps_the_api_up(cluster: Cluster) -> None:
     cluster.apply(spec, version=earlier.version, host=host)
     controllers = cluster.machines("control", 3)
     nodes = controllers + cluster.machines("workers", 2)
+    for node in controllers:
+        prepare_for_restore(cluster.distro, node)
     boot(*nodes)
     cluster.wait()
     kubectl = cluster.kubectl()
@@ -63,14 +66,30 @@ def test_upgrade_keeps_the_api_up(cluster: Cluster) -> None:
     cluster.wait()
     assert [cluster.main_pid(node) for node in nodes] == running
 
-    # With one controller gone, a second must not be restarted: not even before muster has noticed.
-    controllers[2].power_off()
-    cluster.apply(spec, host=host | {"environment": {"GOGC": "90"}}, rollout={"backup": False})
+    # With one controller gone, no second is restarted: not even before muster has noticed.
+    *survivors, lost = controllers
+    cluster.rollout("pause")
+    change = {"environment": {"GOGC": "90"}, "files": [{"path": "/etc/staged", "content": ""}]}
+    cluster.apply(spec, host=host | change, rollout={"backup": False})
     wait_for(
-        "the rollout to wait", lambda: "can be spared only" in cluster.rollout()["reason"], 120
+        "the change", lambda: all(n.succeeds("test", "-e", "/etc/staged") for n in nodes[::-1])
     )
-    assert [cluster.main_pid(node) for node in controllers[:2]] == running[:2]
+    cluster.rollout()
+    lost.power_off()
+    cluster.rollout("resume")
+    wait_for("the node's own check", lambda: "quorum needs" in muster.node("control-1")["reason"])
+    assert [cluster.main_pid(node) for node in survivors] == running[:2]
+
+    # The way back across a minor version is the backup that the upgrade took.
     assert "every controller runs" in muster.run("apply", "-f", older(cluster), check=False).stderr
+    muster.run("restore", cluster.name, "--yes")
+    nodes.remove(lost)
+    wait_for("the fencing", lambda: len(muster.events("founded")) == 2, 180, 1)
+    muster.wait_for_state("ready", *(node.name for node in nodes))
+    assert versions(cluster) == {earlier.version}
+    kubectl = cluster.kubectl()
+    assert kubectl.readiness() == {node.name: True for node in nodes}
+    assert_one_cluster(kubectl, survivors)
 
 
 def older(cluster: Cluster) -> str:

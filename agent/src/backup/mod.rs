@@ -9,9 +9,7 @@ mod take;
 use muster_common::distro::Role;
 use muster_common::wire::{DatastoreKind, Settings};
 pub use restore::restore;
-pub use take::take;
-#[allow(unused_imports)]
-pub use take::tidy;
+pub use take::{take, tidy};
 
 /// The names in a snapshot's archive, which are those of k0s's own backups.
 const ETCD_FILE: &str = "etcd-snapshot.db";

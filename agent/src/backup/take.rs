@@ -19,7 +19,6 @@ const FOLDER: &str = "snapshot";
 const USUAL_K3S_SERVER: &str = "https://127.0.0.1:6443";
 
 /// Removes a snapshot that a power cut left behind.
-#[allow(dead_code)]
 pub fn tidy(agent: &Agent) {
     let _ = remove_all(&agent.store.path(FOLDER));
 }

@@ -239,6 +239,27 @@ async fn a_rollout_goes_on_after_its_own_backup_which_has_the_running_version() 
     assert_says(&coordinator.events("backup-taken").await[0], &format!("(rollout) of {K0S}"));
 }
 
+#[tokio::test]
+async fn a_rollout_whose_backup_fails_pauses_until_it_is_told_to_skip_it() {
+    let coordinator = Coordinator::started().await;
+    add_binary(&coordinator).await;
+    let mut controller = found(&coordinator, "").await;
+    let edition = controller.current().await.upkeep.edition.unwrap();
+    controller.report.standing.running = Some(Running { edition, version: K0S.parse().unwrap() });
+    controller.tell().await;
+    coordinator.apply(&spec(&format!("{ONE}host: {{environment: {{A: b}}}}"))).await.unwrap();
+    controller.report.standing.staged = controller.current().await.upkeep.edition;
+    controller.tell().await;
+
+    fail(&mut controller, "the disk is full").await;
+    let said = coordinator.run("wait demo --timeout 90s").await.unwrap_err();
+    assert_says(&said, "is paused: the backup failed");
+    assert_says(&said, "the disk is full");
+    assert_eq!(controller.current().await.upkeep.turn, None);
+    coordinator.run("rollout resume --skip-backup").await.unwrap();
+    assert!(controller.current().await.upkeep.turn.is_some());
+}
+
 /// Lists one key a page, and refuses what is not signed with the key `good`.
 async fn mock_bucket() -> String {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
