@@ -60,9 +60,7 @@ pub async fn install(root: &Root, request: Request) -> Result<String> {
         member = stored?;
     }
     let arguments = vec!["run".to_owned()];
-    service
-        .define(&Unit { kind: Kind::Agent, program, arguments, mounts: Vec::new(), required_file: None })
-        .await?;
+    service.define(&Unit { kind: Kind::Agent, program, arguments, mounts: Vec::new(), guard: None }).await?;
     service.set_enabled(true)?;
     service.start().await?;
     Ok(match member {

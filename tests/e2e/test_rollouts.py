@@ -82,9 +82,10 @@ def test_upgrade_keeps_the_api_up(cluster: Cluster) -> None:
 
     # The way back across a minor version is the backup that the upgrade took.
     assert "every controller runs" in muster.run("apply", "-f", older(cluster), check=False).stderr
+    muster.wait_for_state("offline", lost.name)
     muster.run("restore", cluster.name, "--yes")
     nodes.remove(lost)
-    wait_for("the fencing", lambda: len(muster.events("founded")) == 2, 180, 1)
+    wait_for("the restore", lambda: len(muster.events("founded")) == 2, 180, 1)
     muster.wait_for_state("ready", *(node.name for node in nodes))
     assert versions(cluster) == {earlier.version}
     kubectl = cluster.kubectl()

@@ -39,7 +39,7 @@ pub fn plan(spec: &Spec) -> Result<Plan> {
     let layout = Layout::of(Distro::K0s);
     let credentials = &spec.assignment.credentials;
     let mut plan = Plan { arguments: arguments(spec), ..Plan::default() };
-    registries::plan_for_k0s(&spec.settings.registries, spec.assignment.version.minor(), &mut plan);
+    registries::plan_for_k0s(&spec.settings.registries, spec.version.minor(), &mut plan);
     if spec.role().is_controller() {
         plan.folders = vec![(layout.in_data("pki"), 0o751), (layout.in_data("pki/etcd"), 0o711)];
         plan.pki = spec.pki(&layout.in_data("pki"), 0o640)?;

@@ -21,6 +21,8 @@ pub struct Layout {
     pub sqlite: &'static str,
     /// What etcd makes, in this order, when it becomes a member.
     etcd: &'static [&'static str],
+    /// Left by a member that etcd has removed. At its next start it would join again by itself.
+    pub tombstone: Option<&'static str>,
     /// What gets a kubelet into its cluster. Without them it enters anew, with the join token.
     pub ties: &'static [&'static str],
     /// The volumes of the distro's own storage class, which outlive its state.
@@ -38,6 +40,7 @@ const K0S: Layout = Layout {
     sqlite: "db/state.db",
     etcd: &["etcd/member/snap/db", "etcd/member/wal"],
     ties: &["kubelet.conf", "kubelet/pki/kubelet-client-current.pem", "worker-profile.yaml"],
+    tombstone: None,
     storage: None,
     services: ["k0scontroller", "k0sworker"],
 };
@@ -57,6 +60,7 @@ const K3S: Layout = Layout {
     sqlite: "server/db/state.db",
     etcd: &["server/db/etcd/member/wal"],
     ties: &["agent/client-kubelet.crt", "agent/etc/k3s-agent-load-balancer.json"],
+    tombstone: Some("server/db/etcd/tombstone"),
     storage: Some("storage"),
     services: ["k3s", "k3s-agent"],
 };

@@ -3,7 +3,7 @@
 use std::path::{Component, Path};
 
 use anyhow::{Result, ensure};
-use muster_common::distro::{Distro, Role};
+use muster_common::distro::{Distro, Role, Version};
 use muster_common::endpoint::Endpoint;
 use muster_common::ids::GrantId;
 use muster_common::secret::Secret;
@@ -32,6 +32,8 @@ pub enum Entry<'a> {
 
 pub struct Spec<'a> {
     pub assignment: &'a Assignment,
+    /// That of the binary to be started, which on a member may not be the assignment's.
+    pub version: &'a Version,
     pub settings: &'a Settings,
     pub address: &'a Address,
     pub entry: Entry<'a>,

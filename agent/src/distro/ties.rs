@@ -3,12 +3,15 @@
 use anyhow::Result;
 use muster_common::distro::{Distro, Role};
 use muster_common::endpoint::Endpoint;
+use muster_common::spec::yaml_as_json;
+use serde_json::Value;
 
 use super::Layout;
 use crate::system::{Root, fs};
 
 const K0S_KUBELET_CONFIG: &str = "/var/lib/k0s/kubelet.conf";
-const K0S_BALANCER: &str = "/run/k0s/nllb/kubeconfig.yaml";
+/// What the worker last read from the cluster, and starts its balancer by.
+const K0S_PROFILE: &str = "/var/lib/k0s/worker-profile.yaml";
 
 pub fn untie(root: &Root, distro: Distro) -> Result<()> {
     let layout = Layout::of(distro);
@@ -17,7 +20,12 @@ pub fn untie(root: &Root, distro: Distro) -> Result<()> {
 
 /// A k0s worker talks to the server that it joined through for good, unless it balances by itself.
 pub fn depends_on_server(root: &Root, distro: Distro, role: Role) -> bool {
-    (distro, role) == (Distro::K0s, Role::Worker) && !root.at(K0S_BALANCER).exists()
+    let balances = || {
+        let profile = yaml_as_json(root.text(K0S_PROFILE).as_bytes())?;
+        serde_json::from_str::<Value>(profile["data"]["nodeLocalLoadBalancing"].as_str()?).ok()?["enabled"]
+            .as_bool()
+    };
+    (distro, role) == (Distro::K0s, Role::Worker) && balances() != Some(true)
 }
 
 /// Has a k0s worker use `server` from its next start.
@@ -36,6 +44,17 @@ pub fn point_k0s_worker_at(root: &Root, server: &Endpoint) -> Result<()> {
 mod tests {
     use super::*;
     use crate::testing::Machine;
+
+    #[test]
+    fn a_worker_that_balances_depends_on_no_server() {
+        let machine = Machine::bare();
+        for enabled in [false, true] {
+            let profile =
+                format!("data:\n  nodeLocalLoadBalancing: '{{\"enabled\":{enabled}}}'\nname: default\n");
+            machine.write(K0S_PROFILE, &profile);
+            assert_eq!(depends_on_server(&machine.root, Distro::K0s, Role::Worker), !enabled);
+        }
+    }
 
     #[test]
     fn only_the_server_changes_in_yaml_and_in_json() {

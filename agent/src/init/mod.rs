@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 pub use environment::{ENVIRONMENT_FILE, PROXY_FILE, environment_text};
-pub use unit::{Kind, Unit};
+pub use unit::{Guard, Kind, Unit};
 
 use crate::system::processes::Process;
 use crate::system::{Command, Root, fs, last_lines, programs, tail};
@@ -221,7 +221,7 @@ mod tests {
             program: "/k3s".into(),
             arguments: vec![],
             mounts: vec![],
-            required_file: None,
+            guard: None,
         };
         service.define(&unit).await.unwrap();
         assert!(!machine.has("/etc/logrotate.d"));
@@ -237,7 +237,7 @@ mod tests {
         let reloads_after = async |program: &str| {
             let (program, arguments, mounts) = (program.to_owned(), Vec::new(), Vec::new());
             service
-                .define(&Unit { kind: Kind::Distro, program, arguments, mounts, required_file: None })
+                .define(&Unit { kind: Kind::Distro, program, arguments, mounts, guard: None })
                 .await
                 .unwrap();
             machine.calls("systemctl daemon-reload").len()

@@ -16,8 +16,14 @@ pub struct Unit {
     pub arguments: Vec<String>,
     /// Mount points without which the service must not start.
     pub mounts: Vec<String>,
-    /// A file without which it must not start.
-    pub required_file: Option<String>,
+    pub guard: Option<Guard>,
+}
+
+/// A file that decides whether the service may start.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Guard {
+    Present(String),
+    Absent(String),
 }
 
 impl Unit {
@@ -47,7 +53,11 @@ impl Unit {
     }
 
     fn value(&self, init: Init, name: &str, placeholder: &str) -> String {
-        let guard = self.required_file.as_slice();
+        let (test, complaint, guard): (_, _, &[String]) = match &self.guard {
+            Some(Guard::Present(file)) => ("test -e", "is missing", std::slice::from_ref(file)),
+            Some(Guard::Absent(file)) => ("test ! -e", "exists", std::slice::from_ref(file)),
+            None => ("", "", &[]),
+        };
         match (placeholder, init) {
             ("NAME", _) => name.to_owned(),
             ("COMMAND", _) => {
@@ -67,9 +77,9 @@ impl Unit {
             }
             // A command and not a condition, so that it also guards automatic restarts.
             ("GUARD", Init::Systemd) => joined(guard, "", |file| {
-                format!("ExecStartPre=/bin/sh -c {}", exec_word(&format!("test -e {}", shell_word(file))))
+                format!("ExecStartPre=/bin/sh -c {}", exec_word(&format!("{test} {}", shell_word(file))))
             }),
-            ("GUARD", Init::OpenRc) => joined(guard, "", |file| refusal("test -e", file, "is missing")),
+            ("GUARD", Init::OpenRc) => joined(guard, "", |file| refusal(test, file, complaint)),
             _ => unreachable!("a unit template has the unknown placeholder {placeholder}"),
         }
     }
@@ -130,7 +140,7 @@ mod tests {
                 .map(String::from)
                 .into(),
             mounts: vec!["/mnt/my data".into()],
-            required_file: Some("/var/lib/k0s/db/state.db".into()),
+            guard: Some(Guard::Present("/var/lib/k0s/db/state.db".into())),
         }
     }
 

@@ -1,6 +1,7 @@
 //! Clearing away what nodes have left in the cluster.
 
 use std::net::IpAddr;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use hyper::Method;
@@ -12,8 +13,10 @@ use serde::de::IgnoredAny;
 use super::api::Api;
 use super::{Subject, etcd, node_path};
 use crate::agent::Agent;
+use crate::halt::SOON;
 use crate::net::Request;
 
+const K3S_PATIENCE: Duration = Duration::from_secs(30);
 const NODES: &str = "/api/v1/nodes";
 const K0S_CONTROLLERS: &str = "/apis/autopilot.k0sproject.io/v1beta2/controlnodes";
 
@@ -33,6 +36,15 @@ pub async fn forget(
         if subject.distro == Distro::K0s || !has_node {
             return Err(error);
         }
+        delete(api, node_path(node)).await?;
+        // The Node stays until the member is gone, and the removed controller must run until then.
+        let gone = async {
+            while api.call::<IgnoredAny>(Request::get(node_path(node))).await?.is_some() {
+                tokio::time::sleep(SOON).await;
+            }
+            anyhow::Ok(())
+        };
+        tokio::time::timeout(K3S_PATIENCE, gone).await.map_err(|_| error)??;
     }
     delete(api, node_path(node)).await?;
     match subject.distro {

@@ -143,6 +143,12 @@ impl Observer<'_> {
     /// Fails with why the node is not ready.
     async fn examine(&mut self, serving: &mut bool) -> Result<()> {
         let Subject { distro, role, name, .. } = self.subject;
+        let layout = Layout::of(*distro);
+        let buried = layout.tombstone.is_some_and(|name| self.agent.root.at(layout.in_data(name)).exists());
+        ensure!(
+            !buried,
+            "etcd has removed this member, which must not join again by itself; replace the node"
+        );
         let process = self.main_process().await.with_context(|| format!("{distro} is not running"))?;
         if role.is_controller() {
             self.check_api().await?;

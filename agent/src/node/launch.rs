@@ -14,7 +14,7 @@ use crate::agent::{Agent, announce};
 use crate::distro::{Entry, Layout, Spec, binary, preflight, proxy, ties};
 use crate::halt::Halt;
 use crate::host::write_environment;
-use crate::init::{AGENT_SERVICE, ENVIRONMENT_FILE, Kind, Service, Unit};
+use crate::init::{AGENT_SERVICE, ENVIRONMENT_FILE, Guard, Kind, Service, Unit};
 use crate::kube::Subject;
 use crate::progress::Condition;
 use crate::state::{Basis, Launch, Life};
@@ -157,13 +157,18 @@ async fn configure(
 
     let layout = Layout::of(assignment.distro);
     let on_sqlite = entry == Entry::Resume && !basis.settings.has_external_datastore();
-    let required_file = on_sqlite.then(|| layout.in_data(layout.sqlite));
+    let guard = match layout.tombstone.filter(|_| assignment.role.is_controller()) {
+        _ if on_sqlite => Some(Guard::Present(layout.in_data(layout.sqlite))),
+        tombstone => tombstone.map(|name| Guard::Absent(layout.in_data(name))),
+    };
     if let (Distro::K0s, Role::Worker, Entry::Join(server)) = (assignment.distro, assignment.role, &entry) {
         ties::point_k0s_worker_at(&agent.root, server)?;
     }
     let settings = &basis.settings;
-    let plan = Spec { assignment, settings, address: &basis.address, entry, node_password: &node_password }
-        .plan()?;
+    let version = basis.running.as_ref().map_or(&assignment.version, |running| &running.version);
+    let plan =
+        Spec { assignment, version, settings, address: &basis.address, entry, node_password: &node_password }
+            .plan()?;
     let mut rewritten = plan.write(&agent.root)?;
     if let Some(variables) = &basis.environment {
         rewritten.extend(write_environment(&agent.root, variables)?.then(|| ENVIRONMENT_FILE.to_owned()));
@@ -177,15 +182,15 @@ async fn configure(
         program: basis.binary.path.clone(),
         arguments: plan.arguments,
         mounts: basis.mounts.clone(),
-        required_file,
+        guard,
     };
     service.define(&unit).await?;
     // A script may have installed logrotate since the agent was.
     Service::new(&agent.root, AGENT_SERVICE)?.rotate_log()?;
     // Last, so that no boot ever starts a controller whose config could found a cluster.
     service.set_enabled(member || assignment.role == Role::Worker)?;
-    match unit.required_file {
-        Some(file) if !agent.root.at(&file).exists() => Err(Halt::failed(
+    match unit.guard {
+        Some(Guard::Present(file)) if !agent.root.at(&file).exists() => Err(Halt::failed(
             format!("the cluster's datastore {file} is missing, and an empty one is not made in its place"),
             "mount its volume, or restore it from a backup",
         )),

@@ -75,7 +75,6 @@ impl Node<'_> {
         if earlier.running == next.running && !renews {
             return self.end_turn(turn, None).map(|()| false);
         }
-        agent.board.post(|posts| posts.standing.restarting = Some(turn.id));
         if earlier.binary != next.binary
             && let Err(failure) = self.run_upgrade_hook(assignment, turn, false).await
         {

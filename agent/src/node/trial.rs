@@ -10,7 +10,7 @@ use super::Node;
 use super::restart::STEP;
 use super::steps::{Stopped, at};
 use crate::distro::Layout;
-use crate::progress::Posts;
+use crate::progress::{Board, Posts};
 use crate::state::{Basis, Life, Retreat, Trial};
 
 /// Times one stage of one turn, on a clock that no correction of the date can move.
@@ -28,14 +28,18 @@ fn is_ready(posts: &Posts) -> bool {
     posts.health.as_ref().is_some_and(|health| health.state == NodeState::Ready)
 }
 
-fn trouble(posts: &Posts) -> String {
-    let Some(shown) = posts.work.as_ref().or(posts.health.as_ref()) else {
+fn trouble(board: &Board) -> String {
+    let Some(shown) = board.read(|posts| posts.work.clone().or(posts.health.clone())) else {
         return "it has not started".to_owned();
     };
-    let cause = shown.reason.as_ref().map_or("", |reason| &reason.cause);
+    let cause = shown.reason.map(|reason| reason.cause).unwrap_or_default();
     // The init system's remarks follow the distro's own last word.
     let is_own = |line: &&String| !line.contains(".service: ") && !line.starts_with("modprobe");
-    shown.log.iter().rfind(is_own).map_or_else(|| cause.to_owned(), |line| format!("{cause}: {line:.250}"))
+    match shown.log.iter().rfind(is_own) {
+        // Masked before it is cut, since half a secret would not be recognized.
+        Some(line) => format!("{cause}: {:.250}", board.masked(line)),
+        None => cause,
+    }
 }
 
 impl Node<'_> {
@@ -56,7 +60,7 @@ impl Node<'_> {
         if serving && !restart_due && !trial.served {
             return self.amend_trial(|trial| trial.served = true);
         }
-        let trouble = || agent.board.read(trouble);
+        let trouble = || trouble(&agent.board);
         match &trial.retreat {
             None if ready => {
                 let upgraded = basis.binary != trial.earlier.binary;

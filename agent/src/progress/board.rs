@@ -160,9 +160,14 @@ impl Board {
             posts.standing.joined = record.joined();
             posts.standing.stood_down = record.stood_down;
             let life = record.life.as_ref();
+            // Its hook may take the machine down before the restart does.
+            let hooked = record
+                .hooked
+                .map(|(turn, _)| turn)
+                .filter(|turn| Some(*turn) > record.restarted.as_ref().map(|end| end.turn));
             posts.standing.term = Some(record.term);
             posts.standing.running = life.and_then(|life| life.basis.as_ref()?.running.clone());
-            posts.standing.restarting = life.and_then(|life| Some(life.trial.as_ref()?.turn.id));
+            posts.standing.restarting = life.and_then(|life| Some(life.trial.as_ref()?.turn.id)).or(hooked);
             posts.standing.restarted.clone_from(&record.restarted);
         });
     }

@@ -26,8 +26,7 @@ async fn node(distro: Distro, files: &[&str], volumes: &[&str]) -> Machine {
     machine
         .write("/proc/self/mountinfo", &["/", "/var"].iter().chain(volumes).map(mount).collect::<String>());
     for (name, kind) in [(layout.services[0], Kind::Distro), (AGENT_SERVICE, Kind::Agent)] {
-        let unit =
-            Unit { kind, program: program.clone(), arguments: vec![], mounts: vec![], required_file: None };
+        let unit = Unit { kind, program: program.clone(), arguments: vec![], mounts: vec![], guard: None };
         let service = Service::new(&machine.root, name).unwrap();
         service.define(&unit).await.unwrap();
         service.set_enabled(true).unwrap();

@@ -71,7 +71,16 @@ pub fn plan(distro: Distro, role: Role, settings: serde_json::Value, entry: Entr
     let settings: Settings = serde_json::from_value(settings).unwrap();
     let address = Address { interface: "eth1".into(), ip: [10, 0, 0, 1].into() };
     let (assignment, node_password) = (&assignment(distro, role), &Secret::new("password"));
-    Spec { assignment, settings: &settings, address: &address, entry, node_password }.plan().unwrap()
+    Spec {
+        assignment,
+        version: &assignment.version,
+        settings: &settings,
+        address: &address,
+        entry,
+        node_password,
+    }
+    .plan()
+    .unwrap()
 }
 
 pub async fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {

@@ -50,7 +50,7 @@ enum Command {
     Wait(wait::Wait),
     /// Print an administrator's kubeconfig
     Kubeconfig(kubeconfig::GetKubeconfig),
-    /// List clusters, nodes, tokens or events
+    /// List clusters, nodes, tokens, certificates or events
     Get(get::Get),
     /// Show a node's state, why it is in it, and its steps; or what a cluster lacks
     Describe(describe::Describe),

@@ -26,7 +26,8 @@ pub enum RolloutCommand {
     Resume {
         #[command(flatten)]
         target: Target,
-        /// Until the rollout ends, delete the pods that disruption budgets protect
+        /// Until the rollout ends, delete the pods that disruption budgets protect, and restart controllers that do
+        /// not serve whatever the quorum
         #[arg(long)]
         force: bool,
         /// Go on without the backup that comes before the first restart

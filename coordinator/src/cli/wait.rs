@@ -58,14 +58,14 @@ pub async fn until_ready(client: &Client, cluster: &str, Timeout { timeout }: Ti
         match seen {
             Ok(seen) => {
                 view.show(&seen, start.elapsed());
-                if seen.cluster.ready {
+                if seen.cluster.rollout.failed {
+                    bail!("the rollout of {cluster} is paused: {}", explain_pause(&seen));
+                } else if seen.cluster.ready {
                     drop(view);
                     return output::line(format!(
                         "cluster {cluster} is ready: {0} of {0} nodes",
                         seen.cluster.ready_nodes
                     ));
-                } else if seen.cluster.rollout.failed {
-                    bail!("the rollout of {cluster} is paused: {}", explain_pause(&seen));
                 } else if out_of_time {
                     bail!("cluster {cluster} is not ready after {}: {}", short(timeout), explain(&seen));
                 }

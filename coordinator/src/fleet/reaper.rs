@@ -63,6 +63,9 @@ impl Coordinator {
         let mut edit = self.edit(cluster).await?;
         let node = edit.session.node(id).await?.filter(|node| node.offline && node.is_admitted());
         let Some(node) = node else { return Ok(false) };
+        if edit.cluster.spec().disables(&node.name) {
+            return Ok(true);
+        }
         // Only the cluster can tell a machine that is gone from one that has lost its way to us.
         if edit.cluster.state.control.is_founded() {
             edit.plan(Change::OfflineTooLong(node.id, node.name)).await?;

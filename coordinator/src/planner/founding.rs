@@ -20,7 +20,6 @@ pub(super) fn set_size(controllers: usize) -> usize {
 
 impl Plan<'_> {
     pub(super) fn advance_founding(&mut self) {
-        self.remove_silent_old_controllers();
         if let Some(cause) = why_hopeless(&self.control) {
             self.withdraw(cause);
         }

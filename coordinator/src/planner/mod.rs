@@ -82,6 +82,7 @@ pub enum Change {
     Reconfigured {
         controllers: Vec<NodeId>,
         restarts: bool,
+        upgrades: bool,
     },
     /// A joiner that has stalled may try again.
     Retry(NodeId),
@@ -136,6 +137,7 @@ pub struct Plan<'a> {
     pub deadline: Option<Timestamp>,
     policy: &'a Policy,
     now: Timestamp,
+    has_new_spec: bool,
 }
 
 pub fn plan<'a>(
@@ -145,7 +147,14 @@ pub fn plan<'a>(
     backlog: &Backlog,
     now: Timestamp,
 ) -> Plan<'a> {
-    let mut plan = Plan { control: control.clone(), decisions: Vec::new(), deadline: None, policy, now };
+    let mut plan = Plan {
+        control: control.clone(),
+        decisions: Vec::new(),
+        deadline: None,
+        policy,
+        now,
+        has_new_spec: false,
+    };
     plan.control.external_datastore = policy.external_datastore;
     plan.absorb(change);
     if !policy.held {
@@ -201,7 +210,9 @@ impl Plan<'_> {
                 }
             },
             Change::TaskEnded(id, outcome) => self.follow_task(&id, outcome),
-            Change::Reconfigured { controllers, restarts } => self.absorb_new_spec(&controllers, restarts),
+            Change::Reconfigured { controllers, restarts, upgrades } => {
+                self.absorb_new_spec(&controllers, restarts, upgrades)
+            }
             Change::Retry(id) => {
                 control.controllers.entry(id).and_modify(|controller| controller.stalled = false);
             }
@@ -215,8 +226,9 @@ impl Plan<'_> {
                 (rollout.pause, rollout.force) = (None, force && rollout.since.is_some());
                 let drains = rollout.turns.values_mut().filter(|turn| turn.purpose != Purpose::Remove);
                 drains.for_each(|turn| turn.force = force);
-                if skip_backup && rollout.backup != BackupStage::NotNeeded {
-                    rollout.backup = BackupStage::Done;
+                if skip_backup {
+                    rollout.backup =
+                        if rollout.since.is_some() { BackupStage::Done } else { BackupStage::NotNeeded };
                 }
             }
             Change::BackedUp(outcome) if control.rollout.backup == BackupStage::Awaited => {
@@ -262,7 +274,8 @@ impl Plan<'_> {
         }
     }
 
-    fn absorb_new_spec(&mut self, reconfigured: &[NodeId], restarts: bool) {
+    fn absorb_new_spec(&mut self, reconfigured: &[NodeId], restarts: bool, upgrades: bool) {
+        self.has_new_spec = true;
         let control = &mut self.control;
         for (_, controller) in control.controllers.iter_mut().filter(|(id, _)| reconfigured.contains(id)) {
             controller.stalled = false;
@@ -270,10 +283,12 @@ impl Plan<'_> {
         let rollout = &mut control.rollout;
         if restarts {
             rollout.pause.take_if(|pause| pause.by_failure);
+            rollout.for_spec = true;
         }
         rollout.backup = match rollout.backup {
             _ if !self.policy.rollout.backup => BackupStage::NotNeeded,
             BackupStage::NotNeeded if restarts => BackupStage::Due,
+            BackupStage::Done if restarts && upgrades => BackupStage::Due,
             stage => stage,
         };
         // Its datastore may already hold the old version or address ranges.

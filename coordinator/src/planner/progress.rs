@@ -43,6 +43,7 @@ impl Plan<'_> {
         let Some(turn) = self.control.rollout.turns.get(id) else { return };
         match (turn.purpose, turn.stage) {
             (Purpose::Remove, Stage::Queued | Stage::Draining) => self.finish_drain(id),
+            (Purpose::UpdateAgent, _) => self.close(id),
             // It catches up when it is back. A controller may be restarting all the same.
             (Purpose::Restart, Stage::Draining | Stage::Working) if !turn.begun && !turn.controller => {
                 self.close(id)

@@ -31,6 +31,7 @@ impl ControlPlane {
         match self.voters() {
             // There is nothing to lose, and the restart may be the cure.
             _ if self.serving().next().is_none() => 0,
+            _ if self.rollout.force && !self.serving().any(|serving| serving == id) => 0,
             _ if self.external_datastore => self.serving_without(id).min(1),
             // No order of restarts keeps the quorum of one or two.
             voters @ ..=2 => voters.saturating_sub(1),

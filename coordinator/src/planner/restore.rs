@@ -19,11 +19,13 @@ impl Plan<'_> {
         let id = control.rollout.next_id(self.now);
         (control.phase, control.outdated) = (Phase::Gathering, false);
         control.restoring = Some(Restoring { backup, id, obstacle: None });
+        self.remove_silent_old_controllers();
     }
 
-    /// In asking for the restore, the operator has given word that silent controllers are off.
-    pub(super) fn remove_silent_old_controllers(&mut self) {
-        let fenced = self.control.with(Membership::Fenced).filter(|_| self.control.restoring.is_some());
+    /// In asking for the restore, the operator has given word that these are off. One that falls silent later may
+    /// still serve, and is waited for.
+    fn remove_silent_old_controllers(&mut self) {
+        let fenced = self.control.with(Membership::Fenced);
         let silent: Vec<NodeId> = fenced.filter(|(_, old)| !old.online).map(|(id, _)| id.clone()).collect();
         for id in silent {
             self.control.controllers.remove(&id);

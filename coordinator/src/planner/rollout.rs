@@ -42,7 +42,7 @@ impl Delay {
             Self::Quorum(name, Shortfall { serving, needed }) => Reason::new(format!(
                 "{name} can be spared only while {needed} other controllers serve, and {serving} do"
             ))
-            .with_fix("bring the others back, or replace them with `muster node replace`"),
+            .with_fix("bring the others back, or replace them; if it does not serve itself, `muster rollout resume --force` restarts it"),
             Self::Membership(name) => {
                 Reason::new(format!("{name} is joining or leaving the controllers")).with_fix(see(name))
             }
@@ -78,7 +78,9 @@ impl ControlPlane {
             due.need == first.need && (due.controller || !first.controller || due.need != Need::Restart)
         };
         let mut waiting =
-            backlog.due.iter().filter(alike).filter(|due| !self.rollout.turns.contains_key(&due.id));
+            backlog.due.iter().filter(alike).filter(|due| {
+                self.rollout.turns.get(&due.id).is_none_or(|turn| turn.purpose == Purpose::Reap)
+            });
         let opening = policy.rollout.window.as_ref().and_then(|window| window.next_opening(now));
         match (first.need, opening) {
             (Need::Download, _) => return Err(Delay::Download(first.name.clone())),
@@ -161,7 +163,10 @@ impl Plan<'_> {
     fn note_beginning_or_end(&mut self, backlog: &Backlog) {
         let rollout = &mut self.control.rollout;
         let own = |purpose| matches!(purpose, Purpose::Restart | Purpose::UpdateAgent | Purpose::Disable);
-        let has_work = backlog.due.first().is_some_and(Due::holds_up_rollout)
+        let is_due = backlog.due.first().is_some_and(Due::holds_up_rollout);
+        // The new spec no longer asks for what has failed.
+        rollout.pause.take_if(|pause| pause.by_failure && self.has_new_spec && !is_due);
+        let has_work = is_due
             || rollout.turns.values().any(|turn| own(turn.purpose))
             || rollout.pause.as_ref().is_some_and(|pause| pause.by_failure);
         match (rollout.since, has_work) {
@@ -170,10 +175,15 @@ impl Plan<'_> {
                 self.decisions.push(Decision::RolloutBegun);
             }
             (Some(_), false) => {
-                (rollout.since, rollout.force, rollout.backup) = (None, false, BackupStage::NotNeeded);
+                (rollout.since, rollout.force, rollout.for_spec) = (None, false, false);
+                // One that is still due is for the nodes that are offline.
+                if rollout.backup == BackupStage::Done {
+                    rollout.backup = BackupStage::NotNeeded;
+                }
                 self.decisions.push(Decision::RolloutFinished);
             }
-            _ => {}
+            (None, false) => rollout.for_spec = false,
+            (Some(_), true) => {}
         }
     }
 

@@ -14,8 +14,11 @@ pub struct Rollout {
     pub pause: Option<Pause>,
     /// Present while there is work that no offline node accounts for.
     pub since: Option<Timestamp>,
+    /// A change of the spec has begun it, or has been added to it.
+    pub for_spec: bool,
     pub(super) backup: BackupStage,
-    /// Until the rollout ends, drains delete the pods that budgets protect.
+    /// Until the rollout ends, drains delete the pods that budgets protect, and a controller that does not
+    /// serve is restarted whatever the others do.
     pub(super) force: bool,
     last_turn: TurnId,
 }

@@ -47,11 +47,12 @@ impl Edit<'_> {
         }
         // Corrections during a rollout are undone with it. A later change is not to be lost to an undo.
         let id = before.id();
-        let under_way = before.state.control.rollout().since.is_some();
+        let under_way = before.state.control.rollout().for_spec;
         if !under_way || self.session.earlier_blueprint(id).await?.is_none() {
             self.session.set_earlier_blueprint(id, Some(before.blueprint()).filter(|_| restarts)).await?;
         }
-        self.plan(Change::Reconfigured { controllers, restarts }).await
+        let upgrades = before.blueprint().version != self.cluster.blueprint().version;
+        self.plan(Change::Reconfigured { controllers, restarts, upgrades }).await
     }
 }
 

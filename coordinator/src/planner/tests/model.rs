@@ -144,7 +144,7 @@ impl Model {
 
     pub fn apply(&mut self) {
         self.edition += 1;
-        self.change(Change::Reconfigured { controllers: Vec::new(), restarts: true });
+        self.change(Change::Reconfigured { controllers: Vec::new(), restarts: true, upgrades: false });
     }
 
     pub fn restore(&mut self) {

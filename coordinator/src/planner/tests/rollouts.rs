@@ -143,6 +143,7 @@ fn a_restore_waits_for_live_controllers_to_stop_and_for_the_sweep() {
         model.report(1, 0);
         model.report(2, 0);
     }
+    model.fall_silent(2);
     assert_eq!(waits_for(&model).unwrap(), "waiting for c2 to stop");
     model.act(2);
     model.report(2, 0);
@@ -153,4 +154,38 @@ fn a_restore_waits_for_live_controllers_to_stop_and_for_the_sweep() {
     assert!(matches!(model.bench.order(2), Order::Wait { .. }));
     model.rounds(5);
     assert!(model.nodes.values().all(|node| node.standing.joined));
+}
+
+#[test]
+fn a_backup_stays_due_for_a_node_that_goes_offline_before_it() {
+    let mut model = Model::running(1, 0, 1);
+    model.apply();
+    model.power_off(1);
+    assert_eq!(told(&mut model), "done");
+    model.nodes.get_mut(&1).unwrap().off = false;
+    model.rounds(10);
+    assert_eq!(told(&mut model), "backup +c1 -c1 done");
+}
+
+#[test]
+fn a_pause_ends_when_the_spec_no_longer_asks_for_what_failed() {
+    let mut model = Model::running(1, 1, 1);
+    model.guarded.insert("w11".into());
+    model.disabled.insert(11);
+    model.rounds(65);
+    assert!(matches!(model.delay(), Some(Delay::Paused(_))));
+    model.disabled.clear();
+    model.change(Change::Reconfigured { controllers: Vec::new(), restarts: false, upgrades: false });
+    assert_eq!((model.delay(), model.bench.control.rollout().since), (None, None));
+}
+
+#[test]
+fn only_force_restarts_a_controller_that_is_down_beside_another() {
+    let mut model = Model::running(3, 0, 1);
+    model.nodes.range_mut(2..).for_each(|(_, node)| node.standing.serving = false);
+    model.apply();
+    model.rounds(10);
+    assert!(matches!(model.delay(), Some(Delay::Quorum(name, _)) if name.as_str() == "c2"));
+    resume(&mut model, true, false);
+    assert_eq!(told(&mut model), "backup +c2 -c2 +c3 -c3 +c1 -c1 done");
 }
