@@ -91,6 +91,7 @@ def test_upgrade_keeps_the_api_up(cluster: Cluster) -> None:
     kubectl = cluster.kubectl()
     assert kubectl.readiness() == {node.name: True for node in nodes}
     assert_one_cluster(kubectl, survivors)
+    assert not muster.events("drift-repaired")
 
 
 def older(cluster: Cluster) -> str:

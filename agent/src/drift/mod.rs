@@ -123,6 +123,11 @@ pub fn changed(agent: &Agent, change: &Change) {
     }
 }
 
+/// What the next passes put back was taken away, or held back, on purpose.
+pub fn expect_changes(agent: &Agent) {
+    remember(agent, |memory| memory.settled = None);
+}
+
 /// The distro's own files were written anew, from the basis that they had been written from before.
 pub fn rewrote(agent: &Agent, paths: Vec<String>) {
     agent

@@ -43,6 +43,7 @@ impl Node<'_> {
     pub(super) async fn begin_term(&mut self, assignment: &Assignment) -> Result<(), Stopped> {
         let agent = self.agent;
         agent.board.post(|posts| (posts.standing.prepared, posts.standing.staged) = (false, None));
+        crate::drift::expect_changes(agent);
         match agent.record().life {
             Some(life) if life.role == Role::Worker => self.untie(&life).await.map_err(at(STEP))?,
             _ => self.set_aside().await?,
