@@ -37,7 +37,7 @@ impl Delay {
                 Reason::new(format!("{name} has yet to download and prepare")).with_fix(see(name))
             }
             Self::OldAgent(name) => Reason::new(format!("the agent of {name} is too old for rollouts"))
-                .with_fix("run new user-data on it, which replaces only the agent"),
+                .with_fix("run the user-data of a new token on it (`muster token create`), which replaces only the agent"),
             Self::Backup => Reason::new("a backup is being taken"),
             Self::Quorum(name, Shortfall { serving, needed }) => Reason::new(format!(
                 "{name} can be spared only while {needed} other controllers serve, and {serving} do"
