@@ -38,6 +38,26 @@ fn a_wrong_spec_names_line_cause_and_nearest_name() {
             "config: {api: {externalAddress: a}}",
             "f:9:16: error: config.api.externalAddress: muster manages this; use `endpoint`",
         ),
+        (
+            K3S,
+            "flags: [--etcd-arg=data-dir=/a]",
+            "f:9:9: error: flags[0]: muster manages this; mount a volume at /var/lib/rancher/k3s/server/db with `host.volumes`",
+        ),
+        (
+            K3S,
+            "config: {etcd-arg: [wal-dir=/a]}",
+            "f:9:10: error: config.etcd-arg: muster manages this; mount a volume at /var/lib/rancher/k3s/server/db with `host.volumes`",
+        ),
+        (
+            K0S,
+            "config: {storage: {etcd: {extraArgs: {wal-dir: /a}}}}",
+            "f:9:39: error: config.storage.etcd.extraArgs.wal-dir: muster manages this; mount a volume at /var/lib/k0s/etcd with `host.volumes`",
+        ),
+        (
+            K0S,
+            "config: {storage: {etcd: {rawArgs: [--data-dir, /a]}}}",
+            "f:9:27: error: config.storage.etcd.rawArgs: muster manages this; mount a volume at /var/lib/k0s/etcd with `host.volumes`",
+        ),
         (K0S, "flags: [--enable-worker]", "f:9:9: error: flags[0]: muster manages this; use `role`"),
         (
             K0S,

@@ -84,6 +84,16 @@ pub(super) fn merge<'a>(distro: Distro, role: Role, flags: impl Iterator<Item = 
     merged
 }
 
+/// Restoring a node and setting its state aside rely on etcd's data being in the usual place.
+pub(super) fn check_etcd_argument(site: &Site<'_>, path: &Path, argument: &str) {
+    let instead = match site.distro {
+        Distro::K0s => "mount a volume at /var/lib/k0s/etcd with `host.volumes`",
+        Distro::K3s => "mount a volume at /var/lib/rancher/k3s/server/db with `host.volumes`",
+    };
+    let name = argument.trim().trim_start_matches('-').split(['=', ' ']).next().unwrap_or_default();
+    site.bars(path, &[("data-dir wal-dir", super::Barred::Managed(instead))], name);
+}
+
 /// Kubelet arguments that muster sets, whichever way a distro takes them.
 pub(super) fn check_kubelet_argument(site: &Site<'_>, path: &Path, argument: &str) {
     use super::Barred::Managed;

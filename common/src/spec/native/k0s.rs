@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::Barred::{self, Managed, NotYet};
 use super::Kind::{Any, Bool, Number, Text, TextList, TextMap};
-use super::flags::check_kubelet_argument;
+use super::flags::{check_etcd_argument, check_kubelet_argument};
 use super::{Config, Kind, Side, Site, Table, as_port, datastore, lists};
 use crate::distro::Role;
 use crate::spec::problem::{Path, Problems};
@@ -120,7 +120,7 @@ const BARRED: &[(&str, Barred)] = &[
 ];
 
 const ETCD_ARGUMENTS: &[(&str, Barred)] = &[(
-    "name data-dir initial-cluster initial-cluster-token initial-cluster-state force-new-cluster",
+    "name initial-cluster initial-cluster-token initial-cluster-state force-new-cluster",
     Managed("it decides who founds the cluster"),
 )];
 
@@ -215,6 +215,12 @@ fn check_value(site: &Site<'_>, path: &Path, dotted: &str, value: &Value) {
         "storage.etcd.extraArgs" => {
             for name in value.as_object().into_iter().flat_map(|arguments| arguments.keys()) {
                 site.bars(&path.key(name), ETCD_ARGUMENTS, name);
+                check_etcd_argument(site, &path.key(name), name);
+            }
+        }
+        "storage.etcd.rawArgs" => {
+            for argument in value.as_array().into_iter().flatten().filter_map(Value::as_str) {
+                check_etcd_argument(site, path, argument);
             }
         }
         _ => {}

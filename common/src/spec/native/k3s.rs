@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::Barred::{self, Managed, NotYet};
-use super::flags::check_kubelet_argument;
+use super::flags::{check_etcd_argument, check_kubelet_argument};
 use super::{Config, Kind, Side, Site, Table, as_port, datastore, lists, look_up, names};
 use crate::distro::Role;
 use crate::spec::problem::Path;
@@ -112,6 +112,7 @@ fn check_value(site: &Site<'_>, path: &Path, name: &str, items: &[&str]) -> bool
     }
     match name {
         "kubelet-arg" => items.iter().for_each(|argument| check_kubelet_argument(site, path, argument)),
+        "etcd-arg" => items.iter().for_each(|argument| check_etcd_argument(site, path, argument)),
         "cluster-cidr" | "service-cidr" if items.join(",").contains(',') => {
             site.problems.unsupported(path, "dual stack")
         }
