@@ -11,12 +11,14 @@ use muster_common::timestamp::Timestamp;
 use muster_common::wire::AGENT_SERVER_NAME;
 use rcgen::ExtendedKeyUsagePurpose::{ClientAuth, ServerAuth};
 use rcgen::{
-    CertificateParams, CertificateSigningRequestParams, DnType, Issuer, KeyPair, PublicKey, PublicKeyData,
+    CertificateParams, CertificateSigningRequestParams, DnType, Issuer, KeyPair, PublicKeyData,
+    SubjectPublicKeyInfo,
 };
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::pki_types::{CertificateDer, CertificateSigningRequestDer, PrivateKeyDer};
 use rustls::sign::CertifiedKey;
 use serde::{Deserialize, Serialize};
+use x509_parser::prelude::{FromDer, X509CertificationRequest};
 
 use super::{Pair, YEAR, leaf_params};
 
@@ -36,12 +38,18 @@ impl AuthorityKeys {
 }
 
 /// A public key whose holder has signed a request with it.
-pub struct NodeKey(PublicKey);
+pub struct NodeKey(SubjectPublicKeyInfo);
 
 impl NodeKey {
     pub fn from_csr(pem: &str) -> Result<Self> {
-        let request = CertificateSigningRequestParams::from_pem(pem);
-        Ok(Self(request.context("the certificate request is not valid")?.public_key))
+        let read = || -> Result<Self> {
+            let der = CertificateSigningRequestDer::from_pem_slice(pem.as_bytes())?;
+            // This checks the signature. Its own idea of the key's curve follows the signature's hash.
+            CertificateSigningRequestParams::from_der(&der)?;
+            let (_, request) = X509CertificationRequest::from_der(&der)?;
+            Ok(Self(SubjectPublicKeyInfo::from_der(request.certification_request_info.subject_pki.raw)?))
+        };
+        read().context("the certificate request is not valid")
     }
 
     pub fn digest(&self) -> Sha256 {
@@ -123,5 +131,52 @@ impl Authority {
         let chain = chain.into_iter().map(CertificateDer::from_pem_slice).collect::<Result<_, _>>()?;
         let key = PrivateKeyDer::from_pem_slice(leaf.key.expose().as_bytes())?;
         Ok(CertifiedKey::from_der(chain, key, &crypto_provider())?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Of one P-384 key, signed with SHA-256 and with SHA-384.
+    const REQUESTS: [&str; 2] = [
+        "-----BEGIN CERTIFICATE REQUEST-----
+MIIBAzCBiwIBADAMMQowCAYDVQQDDAFuMHYwEAYHKoZIzj0CAQYFK4EEACIDYgAE
+aJgTEp5CjPYoRHTj6+VbLg0KAQpr9ArWvwBv7fueCf52JDeEYo7TNwyoNonYB/pt
+fAaV/GElNu0vxyDMy7Dk0slmmsC9IQSZLiboh52M2k1k3W0FYOXLtcjK3heIxr1u
+oAAwCgYIKoZIzj0EAwIDZwAwZAIwbb8LdcQNrhSG5Houic8zlTAQKK3rebnwobhG
+MeQMJq8kcoXUdiZdVzbSs7mKYJJJAjBEj5b545yWZU9WaQac+ydDTNgrGfU8H3Za
+dBCPkcOgD4ye4UDNp7AaXbHjRgIGc5o=
+-----END CERTIFICATE REQUEST-----
+",
+        "-----BEGIN CERTIFICATE REQUEST-----
+MIIBBDCBiwIBADAMMQowCAYDVQQDDAFuMHYwEAYHKoZIzj0CAQYFK4EEACIDYgAE
+aJgTEp5CjPYoRHTj6+VbLg0KAQpr9ArWvwBv7fueCf52JDeEYo7TNwyoNonYB/pt
+fAaV/GElNu0vxyDMy7Dk0slmmsC9IQSZLiboh52M2k1k3W0FYOXLtcjK3heIxr1u
+oAAwCgYIKoZIzj0EAwMDaAAwZQIwSf82a09110ooiw7X+L0dt+T2p3AUY2LVRq8L
+m0N3X04Ie1A4kbXvvOuhEQKMCd5NAjEA+bdGjhR+c4XiRmkkgyOeYreqhjGbs8Hd
+C9SZZmk9UL7Zlb9AS48Oo94YQ4FKB5g+
+-----END CERTIFICATE REQUEST-----
+",
+    ];
+
+    #[test]
+    fn a_key_has_one_digest_whatever_hash_signs_its_request() {
+        let [one, other] = REQUESTS.map(|pem| NodeKey::from_csr(pem).unwrap().digest());
+        assert_eq!(one, other);
+        for algorithm in [&rcgen::PKCS_ECDSA_P256_SHA256, &rcgen::PKCS_ECDSA_P384_SHA384] {
+            let key = KeyPair::generate_for(algorithm).unwrap();
+            let request = CertificateParams::default().serialize_request(&key).unwrap().pem().unwrap();
+            assert_eq!(
+                NodeKey::from_csr(&request).unwrap().digest(),
+                Sha256::of(key.subject_public_key_info())
+            );
+        }
+    }
+
+    #[test]
+    fn the_root_has_a_p384_key() {
+        let key = KeyPair::from_pem(AuthorityKeys::generate().unwrap().root.key.expose()).unwrap();
+        assert_eq!(key.algorithm(), &rcgen::PKCS_ECDSA_P384_SHA384);
     }
 }

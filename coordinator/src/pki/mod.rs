@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 const DAY: Duration = Duration::from_secs(86_400);
 const YEAR: Duration = DAY.saturating_mul(365);
 
-/// A certificate and its P-256 key, in PEM.
+/// A certificate and its P-384 key, in PEM.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 struct Pair {
     certificate: String,
@@ -37,7 +37,7 @@ impl Pair {
     }
 
     fn new(params: &CertificateParams, parent: Option<&Pair>) -> Result<Self> {
-        let key = KeyPair::generate()?;
+        let key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P384_SHA384)?;
         let certificate = match parent {
             Some(parent) => params.signed_by(&key, &parent.issuer()?)?,
             None => params.self_signed(&key)?,
