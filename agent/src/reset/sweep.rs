@@ -1,4 +1,4 @@
-//! Deleting files without ever deleting one on a data volume.
+//! Deleting files without ever deleting one on a data volume, or one of the operator's.
 
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -9,13 +9,11 @@ use muster_common::distro::Distro;
 use crate::distro::{Layout, aside, preflight};
 use crate::system::{Root, fs, mounts};
 
-/// Where k3s's local-path provisioner keeps persistent volumes.
-const LOCAL_STORAGE: &str = "storage";
-
-/// What a distro keeps in its data folder. On a volume, all else is taken to be the operator's.
+/// What a distro keeps in its data folder. All else there is taken to be the operator's.
 fn state_names(distro: Distro) -> &'static [&'static str] {
     match distro {
         Distro::K0s => &[
+            ".muster-downloads",
             "bin",
             "containerd",
             "db",
@@ -24,12 +22,21 @@ fn state_names(distro: Distro) -> &'static [&'static str] {
             "konnectivity.conf",
             "kubelet",
             "kubelet-bootstrap.conf",
+            "kubelet-config.yaml",
             "kubelet.conf",
             "manifests",
             "pki",
             "worker-profile.yaml",
         ],
-        Distro::K3s => &["agent", "agent/containerd", "data", "server", "server/db", "server/db/etcd"],
+        Distro::K3s => &[
+            ".muster-downloads",
+            "agent",
+            "agent/containerd",
+            "data",
+            "server",
+            "server/db",
+            "server/db/etcd",
+        ],
     }
 }
 
@@ -98,12 +105,16 @@ impl<'a> Sweep<'a> {
         let is_volume = |point: &&PathBuf| {
             !system.starts_with(point) || volumes.iter().any(|volume| resolved(volume) == **point)
         };
-        let (images, storage) = (data.join(layout.images), data.join(LOCAL_STORAGE));
+        let (images, aside) = (data.join(layout.images), data.join(aside::FOLDER));
+        // What was set aside is laid out as the data folder is.
+        let is_foreign = |path: &Path| {
+            let is_top = fs::parent(path) == data || fs::parent(fs::parent(path)) == aside;
+            let is_state = state_names(distro).iter().any(|name| path.ends_with(name));
+            is_top && !is_state && path != aside && path != images
+        };
         let is_kept = |path: &Path| {
-            let is_aside = |folder: &Path| fs::parent(folder) == data.join(aside::FOLDER);
-            let is_storage = path == storage || (path.ends_with(LOCAL_STORAGE) && is_aside(fs::parent(path)));
             let is_own = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"muster-"));
-            (distro == Distro::K3s && is_storage) || (fs::parent(path) == images && !is_own)
+            is_foreign(path) || (fs::parent(path) == images && !is_own)
         };
         let mut state: Vec<PathBuf> = state_names(distro).iter().map(|name| data.join(name)).collect();
         // Where this distro has not run, another Kubernetes may be what filled them.
@@ -126,9 +137,17 @@ impl<'a> Sweep<'a> {
         for point in points.iter().filter(|point| state.contains(point) && !folders.contains(point)) {
             self.set_aside(point, fs::list(point)?, &points, &images)?;
         }
-        let aside = fs::list(&data.join(aside::FOLDER))?.into_iter().map(|folder| folder.join(LOCAL_STORAGE));
-        for path in aside.chain([storage.clone()]).filter(|path| distro == Distro::K3s && path.exists()) {
-            self.leave(&path, "which holds the local-path volumes");
+        for folder in fs::list(&aside)?.into_iter().filter(|it| fs::is_real_folder(it)).chain([data.clone()])
+        {
+            for path in
+                fs::list(&folder)?.into_iter().filter(|path| is_foreign(path) && !points.contains(path))
+            {
+                if layout.storage.is_some_and(|name| path.ends_with(name)) {
+                    self.leave(&path, "which holds the local-path volumes");
+                } else if !aside::is_no_state(&path) {
+                    self.leave(&path, "which is not known to be the distro's");
+                }
+            }
         }
         if !fs::list(&images)?.is_empty() {
             self.leave(&images, "which holds archives of images");

@@ -61,7 +61,7 @@ async fn only_the_operators_files_and_the_spent_wipes_stay() {
     for path in ["/etc/k0s/containerd.d/mine.toml", "/srv/precious", "/var/lib/muster/wiped.json"] {
         machine.write(path, "");
     }
-    fs::ensure_link(&machine.root.at("/var/lib/k0s/link"), "../../../srv").unwrap();
+    fs::ensure_link(&machine.root.at("/var/lib/k0s/pki/link"), "../../../../srv").unwrap();
     reset_twice(&machine).await;
     assert_eq!(files(&machine, "/var/lib"), ["k0s/images/mine.tar", "muster/wiped.json"]);
     assert_eq!(files(&machine, "/etc"), ["k0s/containerd.d/mine.toml"]);
@@ -135,4 +135,21 @@ async fn a_distro_that_muster_did_not_install_is_not_touched() {
         assert_eq!(machine.calls("systemctl stop"), ["systemctl stop muster-agent"]);
         assert!(!machine.has("/var/lib/muster") && !machine.has("/usr/local/bin/muster-agent"));
     }
+}
+
+#[tokio::test]
+async fn what_is_not_known_to_be_state_stays_in_the_data_folder_and_where_it_was_set_aside() {
+    let state = [
+        "server/token",
+        "data/bin",
+        "pvs/a",
+        "mine.conf",
+        ".muster-aside/old-1/pvs/b",
+        ".muster-aside/old-1/agent/c",
+    ];
+    let machine = node(Distro::K3s, &state, &[]).await;
+    let said = reset_twice(&machine).await;
+    let expected = [".muster-aside/left-by-reset", ".muster-aside/old-1/pvs/b", "mine.conf", "pvs/a"];
+    assert_eq!(files(&machine, "/var/lib/rancher/k3s"), expected);
+    assert!(said.contains("k3s/pvs, which is not known") && said.contains("old-1/pvs, which"), "{said}");
 }
