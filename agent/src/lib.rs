@@ -9,6 +9,7 @@ pub mod system;
 
 mod backoff;
 mod backup;
+mod backup_hooks;
 mod certificates;
 mod distro;
 mod drift;

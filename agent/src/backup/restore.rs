@@ -42,6 +42,10 @@ pub async fn restore(
 ) -> Result<(), Halt> {
     let (kind, layout) = (datastore(assignment.role, &basis.settings), Layout::of(assignment.distro));
     let target = agent.root.at(layout.in_data(match (kind, assignment.distro) {
+        (DatastoreKind::External, _) if restore.snapshot.is_some() => {
+            let cause = "the backup holds a snapshot, which cannot be put into an external datastore";
+            return Err(Halt::failed(cause, FIX));
+        }
         (DatastoreKind::External, _) => return Ok(()),
         (DatastoreKind::Sqlite, _) => layout.sqlite,
         (DatastoreKind::Etcd, Distro::K0s) => "etcd/member",

@@ -10,9 +10,9 @@ use muster_common::wire::{Assignment, BackupTask, DatastoreKind, Settings, Work}
 use super::scratch::{Scratch, remove_all};
 use super::{ETCD_FILE, SQLITE_FILE, SQLITE_LOG_FILE, archive, datastore, sqlite};
 use crate::agent::Agent;
+use crate::backup_hooks;
 use crate::distro::{Layout, k3s};
 use crate::link::Link;
-use crate::node::run_hook;
 use crate::system::{Command, fs};
 
 const FOLDER: &str = "snapshot";
@@ -24,17 +24,10 @@ pub fn tidy(agent: &Agent) {
 }
 
 pub async fn take(agent: &Agent, link: &Link, assignment: &Assignment, task: &BackupTask) -> Result<()> {
+    let _alone = while_asked(agent, task, async { Ok(link.backing_up.lock().await) }).await?;
     let scratch = Scratch::at(agent.store.path(FOLDER))?;
-    let before = run_hook(agent, link, assignment, "backup.before", |hooks| &hooks.backup.before);
-    let taken = match Box::pin(before).await {
-        Ok(()) => while_asked(agent, task, Box::pin(snapshot(agent, assignment, &scratch))).await,
-        Err(error) => Err(error),
-    };
-    // Whatever happened, since it may have to undo what `before` did.
-    let after =
-        Box::pin(run_hook(agent, link, assignment, "backup.after", |hooks| &hooks.backup.after)).await;
-    let packed = taken?;
-    after?;
+    let taken = while_asked(agent, task, Box::pin(snapshot(agent, assignment, &scratch)));
+    let packed = backup_hooks::around(agent, link, assignment, taken).await?;
     let sent =
         async { link.send_snapshot(&task.backup, packed.as_deref()).await.map_err(|why| anyhow!(why.cause)) };
     while_asked(agent, task, Box::pin(sent)).await

@@ -42,6 +42,8 @@ pub struct Link {
     pub reported: watch::Sender<bool>,
     /// Held during work that an update of the agent must not interrupt.
     pub at_work: tokio::sync::Mutex<()>,
+    /// Likewise during a backup, which does not hold up that work.
+    pub backing_up: tokio::sync::Mutex<()>,
 }
 
 impl Link {
@@ -81,6 +83,7 @@ impl Link {
             introduced: Default::default(),
             reported: Default::default(),
             at_work: Default::default(),
+            backing_up: Default::default(),
         })
     }
 

@@ -4,7 +4,7 @@ use muster_common::wire::{Hook, NodeState, RefusalCode};
 use super::*;
 
 impl Scene {
-    fn hook(&self, before: &str, after: &str) -> Hook {
+    pub(super) fn hook(&self, before: &str, after: &str) -> Hook {
         let script = |text| vec![Secret::new(format!("cd {}; {text}", self.machine.root.at("/").display()))];
         Hook { before: script(before), after: script(after) }
     }

@@ -1,5 +1,6 @@
 //! The whole agent, on a machine in a temporary folder and against a server on loopback.
 
+mod addons;
 mod backups;
 mod checks;
 mod clones;

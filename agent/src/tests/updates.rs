@@ -10,7 +10,7 @@ const OLD: &str = "the agent";
 const NEW: &str = "#!/bin/sh\necho muster-agent 9\n";
 
 impl Scene {
-    fn runs_from(&self, path: &str) {
+    pub(super) fn runs_from(&self, path: &str) {
         let link = self.machine.root.at("/proc/self/exe");
         fs::remove(&link).unwrap();
         fs::ensure_link(&link, self.machine.root.at(path).to_str().unwrap()).unwrap();

@@ -15,6 +15,7 @@ use muster_common::digest::Sha256;
 use muster_common::wire::{AgentUpdate, Reason, TurnEnd};
 use program::Program;
 pub use supervisor::{run, run_on_probation};
+use tokio::sync::MutexGuard;
 
 use crate::agent::{Agent, Inbox};
 use crate::link::Link;
@@ -26,7 +27,12 @@ const MOST_STARTS: u32 = 3;
 /// Lets a fault in the first pass show itself.
 const SHORTEST_PROBATION: Duration = Duration::from_secs(if cfg!(test) { 0 } else { 3 });
 
+/// Also finishes what the agent that ran before this one was cut off from.
 pub async fn keep_current(agent: &Agent, link: &Link) {
+    tokio::join!(crate::backup_hooks::finish_interrupted(agent, link), replace_when_told(agent, link));
+}
+
+async fn replace_when_told(agent: &Agent, link: &Link) {
     let outcome = match Program::running(&agent.root) {
         Some(program) if program.is_on_probation() => serve_probation(agent, link, &program).await,
         Some(program) => follow_orders(agent, link, &program).await,
@@ -63,7 +69,7 @@ async fn follow_orders(agent: &Agent, link: &Link, program: &Program) -> Result<
                 "its probation was cut off {MOST_STARTS} times"
             );
             stage(link, program, &update).await?;
-            Ok(link.at_work.lock().await)
+            Ok(lull(link).await)
         };
         let staged = tokio::select! {
             biased;
@@ -80,6 +86,11 @@ async fn follow_orders(agent: &Agent, link: &Link, program: &Program) -> Result<
             }
         }
     }
+}
+
+/// Waits for a backup first, since passes must go on meanwhile.
+async fn lull(link: &Link) -> [MutexGuard<'_, ()>; 2] {
+    [link.backing_up.lock().await, link.at_work.lock().await]
 }
 
 async fn stage(link: &Link, program: &Program, update: &AgentUpdate) -> Result<()> {
@@ -103,7 +114,7 @@ async fn serve_probation(agent: &Agent, link: &Link, program: &Program) -> Resul
     agent.board.log("this agent has passed its probation, and is installed");
     post(agent, link, own, &journal);
     // So that the old one can leave the service to it.
-    let _lull = link.at_work.lock().await;
+    let _lull = lull(link).await;
     supervisor::step_aside().await
 }
 

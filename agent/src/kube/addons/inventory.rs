@@ -17,6 +17,7 @@ const NAME: &str = "muster-inventory";
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Stamp {
     pub cluster: ClusterId,
+    /// A new one has everything applied anew. Each node counts its own, so it orders nothing.
     pub term: Term,
     pub epoch: u64,
     pub revision: u64,
@@ -68,10 +69,10 @@ impl Inventory {
     }
 
     /// A controller that is cut off from the coordinator does not hear that another has taken over.
+    /// A restored cluster has an earlier stamp, and a restored coordinator a later epoch.
     pub fn is_later_than(&self, own: &Stamp) -> bool {
         self.stamp.as_ref().is_some_and(|stamp| {
-            (&stamp.cluster, stamp.term) == (&own.cluster, own.term)
-                && (stamp.epoch, stamp.revision) > (own.epoch, own.revision)
+            stamp.cluster == own.cluster && (stamp.epoch, stamp.revision) > (own.epoch, own.revision)
         })
     }
 

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use inventory::{Entry, Inventory, Stamp};
-use muster_common::wire::{AddonReport, Addons, ChartTurn, Object, Pending, UnfinishedAddon};
+use muster_common::wire::{AddonReport, Addons, ChartTurn, Object, Pending, UnfinishedAddon, holds_data};
 use serde_json::Value;
 use server_side::Applier;
 
@@ -221,7 +221,14 @@ async fn round(
         if entry.adopted || wanted.contains(&entry.identity()) {
             continue;
         }
-        let progress = prune::remove(&mut applier, api, entry, &addons.objects).await.unwrap_or_else(failure);
+        let progress = match left.first() {
+            // That may be its replacement.
+            Some((unplaced, _)) if !holds_data(&entry.kind) => Progress::Waiting(format!(
+                "it has left the spec, and stays until {} is in place; if it is in the way, delete it with kubectl",
+                unplaced.title
+            )),
+            _ => prune::remove(&mut applier, api, entry, &addons.objects).await.unwrap_or_else(failure),
+        };
         if !unfinished.note(&prune::title(entry), progress, |reason| reason) {
             inventory.entries.remove(index);
         }
