@@ -73,11 +73,21 @@ fn consequences(plan: &RestorePlan) -> String {
     });
     if plan.creates_cluster {
         lines.push("It is created from the backup's spec.".to_owned());
+    } else {
+        lines.push("It keeps its present spec, but for `version`.".to_owned());
+    }
+    if !plan.dropped_addons.is_empty() {
+        lines.push(format!(
+            "These have left the spec since the backup, and are REMOVED AGAIN as soon as they are back: {}. To keep \
+             them, first apply a spec that has them.",
+            plan.dropped_addons.join(", ")
+        ));
     }
     if !plan.live_controllers.is_empty() {
         let names = list(&plan.live_controllers);
         lines.push(format!(
-            "These controllers stop and set their state aside, or are removed if they fall silent: {names}."
+            "These controllers stop and set their state aside: {names}. One that falls silent is waited for, \
+             until you run `muster node remove NAME`."
         ));
     }
     if !plan.silent_controllers.is_empty() {

@@ -190,11 +190,12 @@ impl Edit<'_> {
             return Ok(None);
         }
         revisions::check_seen(request, &self.cluster, &present)?;
+        change_rules::check_restore(&self.cluster, &blueprint).map_err(Error::conflict)?;
         self.redefine(blueprint).await?;
         Ok(Some(present))
     }
 
-    /// Checks the change and makes it. `rollout undo` and `restore` come through here too.
+    /// Checks the change and makes it. `rollout undo` and `accept` come through here too.
     pub(super) async fn redefine(&mut self, blueprint: Blueprint) -> Result<()> {
         let mut nodes = self.session.nodes(self.cluster.id()).await?;
         change_rules::check(&self.cluster, &blueprint, &nodes).map_err(Error::conflict)?;

@@ -22,11 +22,24 @@ pub(super) fn check_hold(cluster: &Cluster) -> Result<(), String> {
     cluster.hold().map_or(Ok(()), |hold| Err(format!("{hold}; nothing was stored")))
 }
 
+/// A snapshot is started only by the release that it was taken of.
+pub(super) fn check_restore(cluster: &Cluster, new: &Blueprint) -> Result<(), String> {
+    let version = &cluster.blueprint().version;
+    if cluster.state.control.restoring().is_none() || new.version == *version {
+        return Ok(());
+    }
+    Err(format!(
+        "{} is being restored at {version}; keep that `version` until it is ready; nothing was stored",
+        cluster.name()
+    ))
+}
+
 /// All that a new spec for an existing cluster must pass.
 pub(super) fn check(cluster: &Cluster, new: &Blueprint, nodes: &[Node]) -> Result<(), String> {
     check_pools(cluster.blueprint(), new, nodes)?;
     // Whether or not any of its controllers is left.
-    if cluster.state.control.is_founded() {
+    let control = &cluster.state.control;
+    if control.is_founded() || control.restoring().is_some() {
         check_datastore(cluster.spec(), &new.spec)?;
         check_fixed(cluster.blueprint(), new, nodes)?;
     }

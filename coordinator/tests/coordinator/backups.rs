@@ -260,6 +260,54 @@ async fn a_rollout_whose_backup_fails_pauses_until_it_is_told_to_skip_it() {
     assert!(controller.current().await.upkeep.turn.is_some());
 }
 
+#[tokio::test]
+async fn the_backup_from_before_an_upgrade_is_not_pruned() {
+    let coordinator = Coordinator::started().await;
+    add_binary(&coordinator).await;
+    let mut controller = found(&coordinator, "backup: {keep: 1}").await;
+    let edition = controller.current().await.upkeep.edition.unwrap();
+    controller.report.standing.running = Some(Running { edition, version: K0S.parse().unwrap() });
+    controller.tell().await;
+    let next = "v1.35.1+k0s.0";
+    coordinator.run(&format!("artifact add k0s {next} k0s --arch amd64")).await.unwrap();
+    coordinator.apply(&spec(&format!("{ONE}backup: {{keep: 1}}")).replace(K0S, next)).await.unwrap();
+    let edition = controller.current().await.upkeep.edition.unwrap();
+    controller.report.standing.staged = Some(edition);
+    controller.tell().await;
+    let before = answer(&mut controller).await;
+
+    controller.report.standing.running = Some(Running { edition, version: next.parse().unwrap() });
+    controller.tell().await;
+    back_up(&coordinator, &mut controller).await;
+    let latest = back_up(&coordinator, &mut controller).await;
+    assert_eq!(listed(&coordinator).await, [before, latest]);
+}
+
+#[tokio::test]
+async fn a_restore_names_the_addons_that_go_again_and_keeps_what_is_fixed() {
+    let coordinator = Coordinator::started().await;
+    add_binary(&coordinator).await;
+    let chart = "charts: [{name: shop, chart: 'oci://registry.test/shop', version: 1.0.0}]";
+    let mut controller = found(&coordinator, chart).await;
+    back_up(&coordinator, &mut controller).await;
+    assert!(!coordinator.run("restore demo").await.unwrap_err().contains("REMOVED AGAIN"));
+    coordinator.apply(&spec(ONE)).await.unwrap();
+    let question = coordinator.run("restore demo").await.unwrap_err();
+    assert_says(&question, "REMOVED AGAIN as soon as they are back: chart shop. To keep");
+    assert_says(&question, "is waited for, until you run `muster node remove NAME`");
+
+    coordinator.run("restore demo --yes").await.unwrap();
+    let kine = "config: {storage: {type: kine, kine: {dataSource: 'postgres://u:p@db.test/demo'}}}";
+    for (text, refusal) in [
+        (spec(&format!("{ONE}{kine}")), "this changes the datastore"),
+        (spec(&format!("{ONE}config: {{network: {{podCIDR: 10.9.0.0/16}}}}")), "once demo is founded"),
+        (spec(ONE).replace(K0S, "v1.35.1+k0s.0"), "is being restored at v1.34.3+k0s.0"),
+    ] {
+        assert_says(&coordinator.apply(&text).await.unwrap_err(), refusal);
+    }
+    coordinator.apply(&spec(&format!("{ONE}{chart}"))).await.unwrap();
+}
+
 /// Lists one key a page, and refuses what is not signed with the key `good`.
 async fn mock_bucket() -> String {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();

@@ -1,7 +1,9 @@
 //! Listing, checking, deleting and pruning the backups in the vault.
 
+use muster_common::distro::Version;
 use muster_common::ids::{BackupId, ClusterName};
 use muster_common::text::printable;
+use muster_common::wire::Occasion;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -101,13 +103,20 @@ impl Coordinator {
     }
 
     /// `newest` has just been read back whole, and stays whatever the clock says. So do the backups of an
-    /// earlier cluster of the same name, and of another coordinator.
-    pub(super) async fn prune_backups(&self, newest: &Description, keep: usize) -> Result<()> {
-        let (all, _) = self.equipment.vault.list(Some(&newest.cluster)).await.map_err(store_trouble)?;
-        let is_older = |other: &&Description| {
-            other.id != newest.id && other.authority == newest.authority && other.key == newest.key
-        };
-        for old in all.iter().rev().filter(is_older).skip(keep.saturating_sub(1)) {
+    /// earlier cluster of the same name, and of another coordinator, and the way back from `version`.
+    pub(super) async fn prune_backups(
+        &self,
+        newest: &Description,
+        keep: usize,
+        version: &Version,
+    ) -> Result<()> {
+        let (mut all, _) = self.equipment.vault.list(Some(&newest.cluster)).await.map_err(store_trouble)?;
+        all.retain(|other| other.authority == newest.authority && other.key == newest.key);
+        let earlier = || all.iter().rev().filter(|backup| backup.version.numbers() < version.numbers());
+        // The latest may be from halfway through the upgrade, so the one from before it stays too.
+        let ways_back = [earlier().next(), earlier().find(|backup| backup.occasion == Occasion::Rollout)];
+        let surplus = all.iter().rev().filter(|other| other.id != newest.id).skip(keep.saturating_sub(1));
+        for old in surplus.filter(|old| !ways_back.contains(&Some(*old))) {
             self.delete_unless_restoring(&old.cluster, &old.id, &format!("to keep the latest {keep}"))
                 .await?;
         }

@@ -71,9 +71,10 @@ impl Coordinator {
         edit.event(EventKind::BackupTaken, Some(&node.name), message);
         edit.end_backup(id, Ok(())).await?;
         let keep = edit.cluster.hold().is_none().then(|| edit.cluster.spec().backup.kept());
+        let wanted = edit.cluster.blueprint().version.clone();
         edit.commit().await?;
         if let Some(keep) = keep {
-            log_failure("prune backups", self.prune_backups(&description, keep).await);
+            log_failure("prune backups", self.prune_backups(&description, keep, &wanted).await);
         }
         Ok(())
     }

@@ -1,11 +1,14 @@
 //! Checking all that a restore needs, beginning it, and giving its founder the snapshot.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::Context;
 use muster_common::ids::{BackupId, ClusterName, NodeName, PoolName};
+use muster_common::spec::Blueprint;
+use muster_common::text::printable;
 use muster_common::timestamp::Timestamp;
-use muster_common::wire::{Artifact, Restore};
+use muster_common::wire::{Artifact, Object, Restore, holds_data};
 use serde::{Deserialize, Serialize};
 use tokio_util::io::SyncIoBridge;
 use utoipa::ToSchema;
@@ -37,6 +40,9 @@ pub struct RestorePlan {
     /// They are removed, and must be off.
     pub silent_controllers: Vec<NodeName>,
     pub controller_pools: Vec<PoolName>,
+    /// The backup's spec has them and the present one does not, so they are removed once they are back.
+    #[serde(default)]
+    pub dropped_addons: Vec<String>,
 }
 
 fn refuse(name: &str, cause: impl std::fmt::Display) -> Error {
@@ -66,6 +72,14 @@ fn mismatches(cluster: &Cluster, backup: &Description) -> Result<Vec<String>> {
     Ok(found)
 }
 
+fn dropped_addons(then: &Blueprint, now: &Blueprint) -> Vec<String> {
+    let (Ok(then), Ok(now)) = (then.addons(), now.addons()) else { return Vec::new() };
+    let wanted: BTreeSet<_> = now.iter().map(Object::identity).collect();
+    let dropped =
+        then.iter().filter(|object| !wanted.contains(&object.identity()) && !holds_data(&object.kind));
+    dropped.map(|object| printable(&object.title, 200)).collect()
+}
+
 impl Coordinator {
     pub async fn restore_cluster(
         self: &Arc<Self>,
@@ -78,7 +92,7 @@ impl Coordinator {
         let existing = self.store().read().await?.cluster_named(name).await?;
         let backup = self.choose_backup(&cluster_name, request.backup.as_deref()).await?;
         let definition = self.check_restore(&backup, existing.as_ref(), operator).await?;
-        let plan = self.plan_restore(backup, existing.as_ref(), &definition).await?;
+        let plan = self.plan_restore(backup, existing.as_ref(), &definition.blueprint).await?;
         if request.dry_run {
             return Ok(plan);
         }
@@ -119,7 +133,7 @@ impl Coordinator {
         list.backups.pop().ok_or_else(|| refuse(name.as_str(), format!("{} has no backup of it", list.store)))
     }
 
-    /// Names all that is missing at once. Returns the definition that the cluster will have.
+    /// Names all that is missing at once. Returns the backup's definition.
     async fn check_restore(
         &self,
         backup: &Description,
@@ -127,15 +141,15 @@ impl Coordinator {
         operator: &str,
     ) -> Result<Definition> {
         let mut lacks = existing.map(|cluster| mismatches(cluster, backup)).transpose()?.unwrap_or_default();
-        let definition = match (self.equipment.vault.verify(backup).await, existing) {
-            (Ok(_), Some(cluster)) => Some(Definition::clone(&cluster.definition)),
-            (Ok(contents), None) => Some(contents.definition),
-            (Err(error), _) => {
+        let definition = match self.equipment.vault.verify(backup).await {
+            Ok(contents) => Some(contents.definition),
+            Err(error) => {
                 lacks.push(format!("backup {}: {error:#}", backup.id));
                 None
             }
         };
-        if let Some(spec) = definition.as_ref().map(|definition| &definition.blueprint.spec) {
+        if let Some(definition) = &definition {
+            let spec = existing.map_or(&definition.blueprint.spec, Cluster::spec);
             let clusters = self.store().read().await?.clusters().await?;
             lacks.extend(change_rules::check_own_datastore(spec, &clusters).err());
             let uploaded = spec.remotes().into_iter().filter(|remote| remote.url.is_none());
@@ -178,8 +192,9 @@ impl Coordinator {
         &self,
         backup: Description,
         existing: Option<&Cluster>,
-        definition: &Definition,
+        backed_up: &Blueprint,
     ) -> Result<RestorePlan> {
+        let blueprint = existing.map_or(backed_up, Cluster::blueprint);
         let mut controllers = Vec::new();
         if let Some(cluster) = existing {
             controllers = self.store().read().await?.nodes(cluster.id()).await?;
@@ -187,13 +202,14 @@ impl Coordinator {
         }
         let names =
             |silent| controllers.iter().filter(|n| n.offline == silent).map(|n| n.name.clone()).collect();
-        let pools = definition.blueprint.spec.pools.iter().filter(|(_, pool)| pool.role.is_controller());
+        let pools = blueprint.spec.pools.iter().filter(|(_, pool)| pool.role.is_controller());
         Ok(RestorePlan {
             backup,
             creates_cluster: existing.is_none(),
             live_controllers: names(false),
             silent_controllers: names(true),
             controller_pools: pools.map(|(name, _)| name.clone()).collect(),
+            dropped_addons: dropped_addons(backed_up, blueprint),
         })
     }
 

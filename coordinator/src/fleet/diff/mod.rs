@@ -98,6 +98,7 @@ impl Coordinator {
             present = Some(Authorship::of(cluster, &mut session).await?);
             outcome = if *cluster.blueprint() == new { Outcome::Unchanged } else { Outcome::Changed };
             if outcome == Outcome::Changed {
+                change_rules::check_restore(cluster, &new).map_err(Error::conflict)?;
                 change_rules::check(cluster, &new, &nodes).map_err(Error::conflict)?;
             }
         }
