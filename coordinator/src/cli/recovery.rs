@@ -33,7 +33,7 @@ enum Action {
     Backup(Backup),
     /// Fill an empty data folder and database from a backup
     Restore(Restore),
-    /// Let a restored coordinator manage a cluster that has changed since the backup
+    /// Let a restored coordinator manage a cluster that has changed since the backup, and use its tokens
     Accept(Accept),
 }
 
@@ -136,15 +136,21 @@ struct Restore {
 impl Restore {
     async fn run(self) -> Result<()> {
         let (data_dir, database) = locate(self.data_dir, self.database)?;
-        let manifest =
+        let (manifest, tokens) =
             archive::restore(&self.file, &self.passphrase.get(false)?, &data_dir, &database).await?;
         tell_left_out(&manifest);
         eprintln!(
             "Next, make sure that the old coordinator is off, and run `muster serve` where nodes look for it: {}\n\
-             `muster get clusters` then says whether anything has changed since the backup. Revoke again any \
-             token that was revoked since.",
+             `muster get clusters` then says whether anything has changed since the backup.",
             manifest.urls.join(", ")
         );
+        if !tokens.is_empty() {
+            eprint!(
+                "These tokens admit machines again after `muster coordinator accept CLUSTER`. Before that, revoke \
+                 any that was revoked or used up since the backup:\n{}",
+                bullets(&tokens)
+            );
+        }
         output::line(format!(
             "restored the backup of {} into {}, with {}",
             manifest.taken_at,
@@ -205,7 +211,10 @@ impl Accept {
             let request = AcceptRequest { dry_run: false, expected: Some(acceptance), ..request };
             acceptance = client.post(&route, &request).await?;
         }
-        acceptance.seen.into_iter().for_each(|seen| Memory::of(ca, &self.cluster).keep(seen));
+        let Some(seen) = acceptance.seen else {
+            return output::line(format!("the tokens of cluster {} are confirmed", self.cluster));
+        };
+        Memory::of(ca, &self.cluster).keep(seen);
         output::line(format!("cluster {} is managed again", self.cluster))
     }
 }

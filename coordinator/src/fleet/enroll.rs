@@ -277,7 +277,7 @@ impl Edit<'_> {
                 .with_fix("use `muster user-data --var`")
         });
         // Its token may have been revoked, and its seat or name taken, in the history that is lost.
-        let held = self.cluster.hold().map(Reason::new);
+        let held = self.cluster.hold().map(Reason::new).or_else(|| self.cluster.doubt_about(token));
         Ok(held.or(no_name).or(successor).or_else(|| admission::obstacle(&application)))
     }
 

@@ -117,6 +117,7 @@ impl Coordinator {
                 self.mint(&mut edit, terms, operator).await?.0
             }
         };
+        warnings.extend(edit.cluster.doubt_about(&token).map(|doubt| doubt.cause));
         let frozen = edit.session.user_data(&token.id).await?;
         edit.commit().await?;
         let lacking = self.equipment.agents.keys().filter(|arch| !frozen.architectures.contains(arch));

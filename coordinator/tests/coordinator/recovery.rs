@@ -151,7 +151,37 @@ async fn where_nothing_differs_the_cluster_carries_on_by_itself() {
     assert_eq!(reason(&coordinator).await, "workers: 1 not enrolled");
     assert_eq!(coordinator.data("admin.token"), admin);
     assert_eq!(coordinator.run("user-data demo/workers").await.unwrap(), user_data);
+    assert_says(&coordinator.run(ACCEPT_CURRENT).await.unwrap_err(), "only its tokens wait");
+    coordinator.run("coordinator accept demo --yes").await.unwrap();
     assert_says(&coordinator.run(ACCEPT_CURRENT).await.unwrap_err(), "nothing to accept");
+}
+
+#[tokio::test]
+async fn a_token_from_before_the_restore_admits_nobody_until_it_is_confirmed() {
+    let (mut coordinator, c1, mut w1) = running().await;
+    let (leaked, good) =
+        (coordinator.token("demo/workers").await, coordinator.token("demo/workers --var rack=a").await);
+    let id = |token: &str| token.parse::<muster_common::token::EnrollmentToken>().unwrap().id;
+    back_up(&coordinator).await;
+    lose(&mut coordinator).await;
+    let restored = coordinator.command(&RESTORE.split(' ').collect::<Vec<_>>()).output().await.unwrap();
+    assert_says(&String::from_utf8_lossy(&restored.stderr), &format!("{} (demo/workers)", id(&leaked)));
+    start(&mut coordinator).await;
+    c1.tell().await;
+    w1.tell().await;
+    w1.current().await;
+
+    let mut w2 = Agent::new(&coordinator, "w2");
+    assert_says(&w2.enroll(&good).await.unwrap_err().message, "until `muster coordinator accept demo`");
+    assert_says(&coordinator.run("coordinator accept demo").await.unwrap_err(), id(&leaked).as_str());
+    assert_eq!(w2.enroll(&good).await.unwrap_err().code, RefusalCode::NotAdmittedYet);
+    coordinator.run(&format!("token revoke {}", id(&leaked))).await.unwrap();
+    assert_says(&coordinator.run("coordinator accept demo --yes").await.unwrap(), "are confirmed");
+    assert_eq!(
+        Agent::new(&coordinator, "w3").enroll(&leaked).await.unwrap_err().code,
+        RefusalCode::TokenRefused
+    );
+    w2.enroll(&good).await.unwrap();
 }
 
 #[tokio::test]
@@ -205,22 +235,45 @@ async fn a_newer_spec_and_a_newer_node_are_kept() {
 }
 
 #[tokio::test]
-async fn an_offline_node_holds_nobody_up_and_is_compared_when_it_returns() {
+async fn a_silent_node_needs_an_operator_and_so_does_an_offline_one_that_returns() {
     let (mut coordinator, mut c1, mut w1) = running().await;
     back_up(&coordinator).await;
-    coordinator.apply(&with_motd("new")).await.unwrap();
-    catch_up(&mut w1).await;
-
     lose_and_restore(&mut coordinator).await;
-    let hold_ends = async {
-        while reason(&coordinator).await.contains("restored") {
+    let silence_is_noted = async {
+        while reason(&coordinator).await.contains("waits up to a minute") {
             c1.tell().await;
             tokio::time::sleep(Duration::from_secs(1)).await;
         }
     };
     // A node counts as offline only after most of the usual patience.
-    tokio::time::timeout(PATIENCE * 3, hold_ends).await.unwrap();
+    tokio::time::timeout(PATIENCE * 3, silence_is_noted).await.unwrap();
+    assert_says(&reason(&coordinator).await, "a node is silent, and needs --gone if it was removed (w1)");
+    assert_withheld(&c1).await;
+    assert_says(&coordinator.run("coordinator accept demo").await.unwrap_err(), "if they return: w1");
+    coordinator.run("coordinator accept demo --yes").await.unwrap();
     assert_eq!(motd(&catch_up(&mut c1).await), "old r1");
+
+    // This backup has it as offline.
+    back_up(&coordinator).await;
+    lose_and_restore(&mut coordinator).await;
+    c1.tell().await;
+    assert_eq!(motd(&catch_up(&mut c1).await), "old r1");
+    w1.tell().await;
+    assert_says(&reason(&coordinator).await, "was offline is back, and needs --gone if it was removed (w1)");
+    assert_withheld(&w1).await;
+    coordinator.run("coordinator accept demo --gone w1 --yes").await.unwrap();
+    assert_eq!(w1.next().await.unwrap_err().code, RefusalCode::NodeRemoved);
+}
+
+#[tokio::test]
+async fn a_node_that_was_accepted_while_silent_is_compared_when_it_returns() {
+    let (mut coordinator, c1, mut w1) = running().await;
+    back_up(&coordinator).await;
+    coordinator.apply(&with_motd("new")).await.unwrap();
+    catch_up(&mut w1).await;
+    lose_and_restore(&mut coordinator).await;
+    c1.tell().await;
+    coordinator.run("coordinator accept demo --yes").await.unwrap();
     assert_withheld(&w1).await;
 
     w1.tell().await;

@@ -37,8 +37,19 @@ pub struct Acceptance {
     /// What the cluster has that the backup lacks.
     pub differences: Vec<String>,
     pub consequences: Vec<String>,
-    /// The spec that the cluster has now; absent from a dry run.
+    /// The spec that the cluster has now; absent from a dry run, and if only tokens were confirmed.
     pub seen: Option<Seen>,
+}
+
+impl AcceptRequest {
+    pub(super) fn check_expected(&self, acceptance: &Acceptance) -> Result<()> {
+        if self.expected.as_ref().is_some_and(|expected| expected != acceptance) {
+            return Err(Error::conflict(
+                "nodes or tokens have changed meanwhile, and nothing was accepted; look again",
+            ));
+        }
+        Ok(())
+    }
 }
 
 impl Coordinator {
@@ -53,12 +64,13 @@ impl Coordinator {
             Some(apply) => Some(self.blueprint_to_accept(&cluster, apply).await?),
             None => None,
         };
-        held(&cluster)?;
-        if may_be_founded(&cluster) {
+        if cluster.hold().is_some() && may_be_founded(&cluster) {
             tokio::time::sleep_until(self.recovery.started + TIME_TO_CALL_IN).await;
         }
         let mut edit = self.edit(cluster.id()).await?;
-        let recovery = held(&edit.cluster)?.clone();
+        let Some(recovery) = edit.cluster.state.recovery.clone().filter(Recovery::holds) else {
+            return edit.accept_tokens(request, operator).await;
+        };
         if recovery.seen.generation.epoch > self.epoch {
             return Err(outranked(edit, &recovery, request.dry_run).await?);
         }
@@ -76,16 +88,13 @@ impl Coordinator {
         }
         consequences.extend(edit.open_questions(&recovery, &returned).await?);
         edit.end_hold(&recovery, blueprint).await?;
+        consequences.extend(edit.confirm_tokens().await?);
 
         let acceptance = Acceptance { differences: recovery.findings(), consequences, seen: None };
         if request.dry_run {
             return Ok(acceptance);
         }
-        if request.expected.as_ref().is_some_and(|expected| *expected != acceptance) {
-            return Err(Error::conflict(
-                "more nodes have reported meanwhile, and nothing was accepted; look again",
-            ));
-        }
+        request.check_expected(&acceptance)?;
         let with = if given.is_some() { "the current spec" } else { "the stored spec" };
         edit.event(EventKind::RecoveryAccepted, None, format!("{operator} ended the hold, with {with}"));
         if given.is_some() {
@@ -107,16 +116,6 @@ impl Coordinator {
         }
         Ok(blueprint)
     }
-}
-
-fn held(cluster: &Cluster) -> Result<&Recovery> {
-    let recovery = cluster.state.recovery.as_ref().filter(|recovery| recovery.holds());
-    recovery.ok_or_else(|| {
-        Error::conflict(format!(
-            "{} is not held, so there is nothing to accept; use `muster apply`",
-            cluster.name()
-        ))
-    })
 }
 
 fn may_be_founded(cluster: &Cluster) -> bool {
@@ -184,7 +183,7 @@ impl Edit<'_> {
             nodes.iter().filter(|node| recovery.awaits(node)).map(|node| node.name.as_str()).collect();
         let silent = (!silent.is_empty()).then(|| {
             format!(
-                "not heard from, and compared on return: {}; name with --gone any that were removed",
+                "not heard from, and served again if they return: {}; name with --gone any that were removed",
                 silent.join(", ")
             )
         });
@@ -209,6 +208,7 @@ impl Edit<'_> {
             doubts_founding: false,
             known: recovery.seen,
             differences: Default::default(),
+            absent: Default::default(),
             ..recovery.clone()
         });
         let used = recovery.seen.generation.number.max(recovery.seen.spec_revision);

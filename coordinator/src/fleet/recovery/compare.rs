@@ -43,6 +43,9 @@ impl Edit<'_> {
         if ahead {
             self.note_difference(Difference::LaterGeneration, node);
         }
+        if self.cluster.state.recovery.as_ref().is_some_and(|recovery| recovery.absent.contains(&node.id)) {
+            self.note_difference(Difference::Reappeared, node);
+        }
         self.compare_assignment(node, report.generation, report.spec_revision);
         self.compare_standing(node, &report.standing).await?;
         if self.cluster.hold().is_none() {
@@ -107,7 +110,7 @@ impl Edit<'_> {
         let is_new = !recovery.differences.contains_key(&difference);
         recovery.note(difference, &node.name);
         if is_new {
-            let message = format!("the cluster is held, since it is ahead: {}", difference.describe());
+            let message = format!("the cluster is held, since it may be ahead: {}", difference.describe());
             self.event(EventKind::StoreOutdated, Some(&node.name), message);
         }
     }

@@ -5,6 +5,7 @@ mod backup;
 mod compare;
 mod returning;
 mod roster;
+mod tokens;
 
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -12,6 +13,7 @@ use std::time::Duration;
 pub use accept::{AcceptRequest, Acceptance};
 use muster_common::ids::ClusterId;
 use muster_common::wire::Work;
+pub use tokens::unconfirmed_tokens;
 use tokio::time::Instant;
 
 use super::edit::Edit;
@@ -20,6 +22,7 @@ use super::{Coordinator, log_failure};
 use crate::error::Result;
 use crate::planner::Change;
 use crate::server::DataDir;
+use crate::store::recovery::Difference;
 use crate::store::{Cluster, EventKind, Node};
 
 const ROLL_CALL: Duration = Duration::from_millis(250);
@@ -74,6 +77,15 @@ impl Coordinator {
             return Ok(false);
         }
         let mut edit = self.edit(id).await?;
+        // An operator may have accepted meanwhile.
+        if !edit.cluster.is_listening() {
+            return Ok(true);
+        }
+        for node in edit.session.nodes(id).await? {
+            if recovery.awaits(&node) && !recovery.absent.contains(&node.id) {
+                edit.note_difference(Difference::Silent, &node);
+            }
+        }
         edit.stop_listening().await?;
         if edit.cluster.hold().is_none() {
             let message = "no node that reported knows more than the backup, so the cluster carries on";

@@ -11,6 +11,7 @@ use tempfile::NamedTempFile;
 
 use super::{Contents, Manifest, Shelved};
 use crate::files;
+use crate::fleet::recovery::unconfirmed_tokens;
 use crate::pki::Authority;
 use crate::server::DataDir;
 use crate::server::data_dir::{LOCK, MASTER_KEY};
@@ -30,15 +31,16 @@ struct Rehearsed {
     store: Snapshot,
     epoch: u64,
     root_pem: String,
+    tokens: Vec<String>,
 }
 
-/// If it is interrupted, the same call finishes it.
+/// If it is interrupted, the same call finishes it. Also returns the tokens that wait to be confirmed.
 pub async fn restore(
     file: &Path,
     passphrase: &Secret,
     data_dir: &DataDir,
     database: &Database,
-) -> Result<Manifest> {
+) -> Result<(Manifest, Vec<String>)> {
     let contents = Contents::read(file, passphrase)?;
     let rehearsed = rehearse(&contents).await.context("the backup cannot be restored")?;
     let taken_at = contents.manifest.taken_at;
@@ -61,7 +63,7 @@ pub async fn restore(
     }
     std::fs::remove_file(data_dir.restoring_file())?;
     File::open(data_dir.path())?.sync_all()?;
-    Ok(contents.manifest)
+    Ok((contents.manifest, rehearsed.tokens))
 }
 
 /// Migrates a scratch copy, opens its records with the master key, and starts the new epoch in it.
@@ -79,16 +81,23 @@ async fn rehearse(contents: &Contents) -> Result<Rehearsed> {
     let authority = Authority::new(session.authority().await?)?;
     let old_epoch = session.epoch().await?;
     let epoch = session.start_epoch(old_epoch, now).await?;
+    let mut tokens = Vec::new();
     for mut cluster in session.clusters().await? {
         for token in session.tokens(cluster.id()).await? {
             session.user_data(&token.id).await?;
         }
         session.begin_recovery(&mut cluster, old_epoch, now).await?;
         session.skip_revisions(&mut cluster, epoch).await?;
+        tokens.extend(unconfirmed_tokens(&mut session, &cluster).await?);
     }
     let message = format!("the coordinator was restored from its backup of {taken_at}");
     session.add_event(&Event::new(EventKind::CoordinatorRestored, message)).await?;
-    Ok(Rehearsed { store: session.snapshot().await?, epoch, root_pem: authority.root_pem().to_owned() })
+    Ok(Rehearsed {
+        store: session.snapshot().await?,
+        epoch,
+        root_pem: authority.root_pem().to_owned(),
+        tokens,
+    })
 }
 
 /// Whether an interrupted restore got as far as filling the database. Anything else in the way is refused.

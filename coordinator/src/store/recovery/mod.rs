@@ -62,8 +62,12 @@ fn returned_row(cluster: &ClusterId, node: &str) -> String {
 impl Session<'_> {
     /// From now on the store is taken to be behind this cluster. The caller saves the cluster.
     pub async fn begin_recovery(&mut self, cluster: &mut Cluster, epoch: u64, now: Timestamp) -> Result<()> {
-        cluster.state.recovery = Some(Recovery::of(cluster, epoch, now));
-        for mut node in self.nodes(cluster.id()).await? {
+        let (mut recovery, nodes) = (Recovery::of(cluster, epoch, now), self.nodes(cluster.id()).await?);
+        recovery.absent.extend(nodes.iter().filter(|node| node.offline).map(|node| node.id.clone()));
+        let tokens = self.tokens(cluster.id()).await?.into_iter().filter(|token| !token.revoked);
+        recovery.unconfirmed_tokens.extend(tokens.map(|token| token.id));
+        cluster.state.recovery = Some(recovery);
+        for mut node in nodes {
             if let Some(report) = &mut node.report {
                 let cause = "the coordinator was restored, and has yet to hear from it";
                 (report.state, report.step) = (NodeState::Pending, RESTORED);

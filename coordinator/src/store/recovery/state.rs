@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use muster_common::ids::{NodeId, NodeName};
+use muster_common::ids::{NodeId, NodeName, TokenId};
 use muster_common::timestamp::Timestamp;
 use muster_common::wire::Generation;
 use serde::{Deserialize, Serialize};
@@ -29,6 +29,12 @@ pub struct Recovery {
     pub differences: BTreeMap<Difference, Witnesses>,
     /// Each node's bare word that the database is old holds the cluster only once.
     pub whistleblowers: BTreeSet<NodeId>,
+    /// Offline in the backup, and so perhaps removed since. One that returns needs an operator.
+    #[serde(default)]
+    pub absent: BTreeSet<NodeId>,
+    /// They may have been revoked since, so they admit nobody until an operator has confirmed them.
+    #[serde(default)]
+    pub unconfirmed_tokens: BTreeSet<TokenId>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -50,6 +56,10 @@ pub enum Difference {
     Founding,
     Membership,
     Enrolled,
+    /// It was online in the backup.
+    Silent,
+    /// It was offline in the backup.
+    Reappeared,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -74,6 +84,8 @@ impl Recovery {
             seen: known,
             differences,
             whistleblowers,
+            absent: state.recovery.iter().flat_map(|earlier| earlier.absent.clone()).collect(),
+            unconfirmed_tokens: BTreeSet::new(),
         }
     }
 
@@ -115,6 +127,8 @@ impl Difference {
             Self::Founding => "the cluster was founded",
             Self::Membership => "a node joined",
             Self::Enrolled => "a node enrolled",
+            Self::Silent => "a node is silent, and needs --gone if it was removed",
+            Self::Reappeared => "a node that was offline is back, and needs --gone if it was removed",
         }
     }
 }
