@@ -11,7 +11,7 @@ use crate::link::Link;
 use crate::progress::Board;
 use crate::state::{self, Config, Life, Record, Store};
 use crate::system::{Root, facts};
-use crate::{certificates, drift, kube, link, node, preflight, update};
+use crate::{backup, certificates, drift, kube, link, node, preflight, update};
 
 /// Runs until it is dropped. Only a machine whose state cannot be read makes it return.
 pub async fn run(root: Root) -> Result<()> {
@@ -20,7 +20,7 @@ pub async fn run(root: Root) -> Result<()> {
     let config: Config =
         store.load(state::CONFIG)?.context("the agent is not set up; run `muster-agent install` first")?;
     let agent = Agent::load(root, store)?;
-    crate::backup::tidy(&agent);
+    backup::tidy(&agent);
     let link = Link::new(config, &agent.root, &agent.store)?;
     tokio::join!(
         // Coordinator to `inbox`.
@@ -45,6 +45,8 @@ pub async fn run(root: Root) -> Result<()> {
         certificates::watch(&agent),
         // An update in `inbox` to the agent's own file.
         update::keep_current(&agent, &link),
+        // Once: the hook of a backup that was cut off.
+        backup::finish_interrupted(&agent, &link),
         // The board to the coordinator.
         link::report(&agent, &link),
     );

@@ -9,7 +9,6 @@ pub mod system;
 
 mod backoff;
 mod backup;
-mod backup_hooks;
 mod certificates;
 mod distro;
 mod drift;

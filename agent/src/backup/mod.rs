@@ -1,11 +1,13 @@
 //! Taking a snapshot of the cluster's datastore, and starting from one.
 
 mod archive;
+mod hooks;
 mod restore;
 mod scratch;
 mod sqlite;
 mod take;
 
+pub use hooks::finish_interrupted;
 use muster_common::distro::Role;
 use muster_common::wire::{DatastoreKind, Settings};
 pub use restore::restore;

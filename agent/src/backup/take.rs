@@ -7,10 +7,10 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use muster_common::distro::Distro;
 use muster_common::wire::{Assignment, BackupTask, DatastoreKind, Settings, Work};
 
+use super::hooks;
 use super::scratch::{Scratch, remove_all};
 use super::{ETCD_FILE, SQLITE_FILE, SQLITE_LOG_FILE, archive, datastore, sqlite};
 use crate::agent::Agent;
-use crate::backup_hooks;
 use crate::distro::{Layout, k3s};
 use crate::link::Link;
 use crate::system::{Command, fs};
@@ -27,7 +27,7 @@ pub async fn take(agent: &Agent, link: &Link, assignment: &Assignment, task: &Ba
     let _alone = while_asked(agent, task, async { Ok(link.backing_up.lock().await) }).await?;
     let scratch = Scratch::at(agent.store.path(FOLDER))?;
     let taken = while_asked(agent, task, Box::pin(snapshot(agent, assignment, &scratch)));
-    let packed = backup_hooks::around(agent, link, assignment, taken).await?;
+    let packed = hooks::around(agent, link, assignment, taken).await?;
     let sent =
         async { link.send_snapshot(&task.backup, packed.as_deref()).await.map_err(|why| anyhow!(why.cause)) };
     while_asked(agent, task, Box::pin(sent)).await

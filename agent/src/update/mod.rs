@@ -27,12 +27,7 @@ const MOST_STARTS: u32 = 3;
 /// Lets a fault in the first pass show itself.
 const SHORTEST_PROBATION: Duration = Duration::from_secs(if cfg!(test) { 0 } else { 3 });
 
-/// Also finishes what the agent that ran before this one was cut off from.
 pub async fn keep_current(agent: &Agent, link: &Link) {
-    tokio::join!(crate::backup_hooks::finish_interrupted(agent, link), replace_when_told(agent, link));
-}
-
-async fn replace_when_told(agent: &Agent, link: &Link) {
     let outcome = match Program::running(&agent.root) {
         Some(program) if program.is_on_probation() => serve_probation(agent, link, &program).await,
         Some(program) => follow_orders(agent, link, &program).await,

@@ -2,11 +2,20 @@
 
 import asyncio
 import json
+import socket
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from standin import server
 from standin.runtime import write
+
+
+def give_up_when_dead(upstream: socket.socket) -> None:
+    """k3s closes the connections to a server that has gone, or watches would hang on them."""
+    upstream.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    upstream.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 2)
+    upstream.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 2)
+    upstream.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 8000)
 
 
 class Balancer:
@@ -31,5 +40,6 @@ class Balancer:
                 replies, requests = await asyncio.wait_for(connecting, 2)
             except OSError:
                 continue
+            give_up_when_dead(requests.get_extra_info("socket"))
             await asyncio.gather(server.pump(reader, requests), server.pump(replies, writer))
             return
