@@ -1,7 +1,7 @@
 //! Clearing away what nodes have left in the cluster.
 
 use std::net::IpAddr;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use hyper::Method;
@@ -16,7 +16,7 @@ use crate::agent::Agent;
 use crate::halt::SOON;
 use crate::net::Request;
 
-const K3S_PATIENCE: Duration = Duration::from_secs(30);
+const PATIENCE: Duration = Duration::from_secs(30);
 const NODES: &str = "/api/v1/nodes";
 const K0S_CONTROLLERS: &str = "/apis/autopilot.k0sproject.io/v1beta2/controlnodes";
 
@@ -36,17 +36,8 @@ pub async fn forget(
         if subject.distro == Distro::K0s || !has_node {
             return Err(error);
         }
-        delete(api, node_path(node)).await?;
-        // The Node stays until the member is gone, and the removed controller must run until then.
-        let gone = async {
-            while api.call::<IgnoredAny>(Request::get(node_path(node))).await?.is_some() {
-                tokio::time::sleep(SOON).await;
-            }
-            anyhow::Ok(())
-        };
-        tokio::time::timeout(K3S_PATIENCE, gone).await.map_err(|_| error)??;
     }
-    delete(api, node_path(node)).await?;
+    delete_nodes(api, &[node.to_string()]).await?;
     match subject.distro {
         Distro::K0s => delete(api, format!("{K0S_CONTROLLERS}/{node}")).await,
         Distro::K3s => delete(api, k3s_password(node.as_str())).await,
@@ -57,14 +48,30 @@ pub async fn forget(
 pub async fn sweep(subject: &Subject, api: &mut Api<'_>, keep: &[NodeName]) -> Result<()> {
     let keep: std::collections::BTreeSet<_> = keep.iter().map(NodeName::as_str).collect();
     let k0s = subject.distro == Distro::K0s;
-    for collection in [NODES].into_iter().chain(k0s.then_some(K0S_CONTROLLERS)) {
-        for name in names(api, collection).await? {
-            if !k0s {
-                delete(api, k3s_password(&name)).await?;
-            }
-            if !keep.contains(&*name) {
-                delete(api, format!("{collection}/{name}")).await?;
-            }
+    let mut nodes = names(api, NODES).await?;
+    if k0s {
+        for name in names(api, K0S_CONTROLLERS).await?.iter().filter(|name| !keep.contains(name.as_str())) {
+            delete(api, format!("{K0S_CONTROLLERS}/{name}")).await?;
+        }
+    } else {
+        for name in &nodes {
+            delete(api, k3s_password(name)).await?;
+        }
+    }
+    nodes.retain(|name| !keep.contains(name.as_str()));
+    delete_nodes(api, &nodes).await
+}
+
+/// Ends when they are gone. k3s keeps a Node until it has cleared up after it, its etcd member included.
+async fn delete_nodes(api: &mut Api<'_>, names: &[String]) -> Result<()> {
+    for name in names {
+        delete(api, format!("{NODES}/{name}")).await?;
+    }
+    let deadline = Instant::now() + PATIENCE;
+    for name in names {
+        while api.call::<IgnoredAny>(Request::get(format!("{NODES}/{name}"))).await?.is_some() {
+            ensure!(Instant::now() < deadline, "a finalizer keeps the Node {name} from being deleted");
+            tokio::time::sleep(SOON).await;
         }
     }
     Ok(())
