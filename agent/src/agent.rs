@@ -11,7 +11,7 @@ use crate::link::Link;
 use crate::progress::Board;
 use crate::state::{self, Config, Life, Record, Store};
 use crate::system::{Root, facts};
-use crate::{backup, certificates, drift, kube, link, node, preflight, update};
+use crate::{backup, certificates, drift, kube, link, node, preflight, tunnel, update};
 
 /// Runs until it is dropped. Only a machine whose state cannot be read makes it return.
 pub async fn run(root: Root) -> Result<()> {
@@ -47,6 +47,8 @@ pub async fn run(root: Root) -> Result<()> {
         update::keep_current(&agent, &link),
         // Once: the hook of a backup that was cut off.
         backup::finish_interrupted(&agent, &link),
+        // Operators' connections, from the coordinator to the API server.
+        tunnel::serve(&agent, &link),
         // The board to the coordinator.
         link::report(&agent, &link),
     );

@@ -10,6 +10,7 @@ pub mod system;
 mod backoff;
 mod backup;
 mod certificates;
+mod cloud;
 mod distro;
 mod drift;
 mod halt;
@@ -25,6 +26,7 @@ mod preflight;
 mod progress;
 mod reset;
 mod state;
+mod tunnel;
 mod update;
 
 #[cfg(test)]

@@ -27,6 +27,10 @@ pub enum Format {
     OneLiner,
     /// The same as a cloud-config document
     CloudConfig,
+    /// For a Talos pool: kernel arguments with the URL of its machine config
+    Talos,
+    /// For a Talos pool: the machine config itself, secrets included
+    TalosConfig,
 }
 
 /// Every part has a type that admits no shell syntax.
@@ -61,7 +65,7 @@ pub fn script(ingredients: &Ingredients<'_>) -> Secret {
 pub fn in_format(script: &Secret, format: Format) -> Secret {
     let lines = script.expose().lines();
     Secret::new(match format {
-        Format::Sh => script.expose().to_owned(),
+        Format::Sh | Format::Talos | Format::TalosConfig => script.expose().to_owned(),
         Format::OneLiner => {
             let statements: Vec<_> = lines.map(str::trim).filter(|line| !line.starts_with('#')).collect();
             // Through a pipe, so that the token is in no process's arguments.

@@ -8,6 +8,7 @@ use super::Link;
 use super::session::Session;
 use super::trouble::Trouble;
 use crate::agent::Agent;
+use crate::cloud;
 use crate::net::Request;
 use crate::state;
 use crate::system::{facts, fs};
@@ -16,7 +17,8 @@ pub async fn enroll(agent: &Agent, link: &Link, session: &mut Session<'_>) -> Re
     let token = fs::read(&agent.store.path(state::TOKEN))?
         .context("there is no enrollment token; run `muster-agent install` again")?;
     let token = Secret::new(String::from_utf8_lossy(&token));
-    let body = Enroll { token, csr: link.signing_request()?, facts: facts::gather(&agent.root)? };
+    let aws = cloud::aws_identity(agent).await;
+    let body = Enroll { token, csr: link.signing_request()?, facts: facts::gather(&agent.root)?, aws };
     adopt(agent, link, session.send(&Request::post(route::ENROLL, &body)).await?.json()?)
 }
 

@@ -23,6 +23,7 @@ pub fn gather(root: &Root) -> Result<Facts> {
         ipv4: network.default_ipv4().map(|address| address.ip),
         ipv6: network.default_ipv6().map(|address| address.ip),
         agent_version: env!("CARGO_PKG_VERSION").to_owned(),
+        cloud: None,
     })
 }
 

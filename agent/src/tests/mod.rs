@@ -4,6 +4,7 @@ mod addons;
 mod backups;
 mod checks;
 mod clones;
+mod cloud;
 mod drift;
 mod hooks;
 mod installing;

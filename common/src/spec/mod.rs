@@ -5,6 +5,7 @@ mod backup;
 mod check;
 mod disk;
 mod edition;
+mod enrollment;
 mod host;
 mod images;
 mod local;
@@ -27,6 +28,7 @@ pub use addons::{Chart, CloudProvider};
 pub use backup::BackupPolicy;
 pub use disk::SpecText;
 pub use edition::Ingredients;
+pub use enrollment::*;
 pub use host::HostSection;
 pub use images::ImageEntry;
 pub use local::{LocalHost, read_host};
@@ -74,6 +76,7 @@ pub fn read(bytes: &[u8], source: ReadSource<'_>) -> (Reading, SourceMap) {
         ports::check(&spec, problems);
         rollout::check(&spec, problems);
         backup::check(&spec, problems);
+        enrollment::check(&spec, problems);
         Some(spec)
     });
     (reading, gatherer.sources)

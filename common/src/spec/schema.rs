@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::types::{Spec, planned_fields, shorthand_field};
+use super::types::{Spec, shorthand_field};
 
 pub fn json_schema() -> Value {
     let mut schema = schemars::schema_for!(Spec).to_value();
@@ -44,9 +44,6 @@ fn close(name: &str, definition: &mut Value) {
         return;
     }
     definition["additionalProperties"] = json!(false);
-    for field in planned_fields(name) {
-        definition["properties"][field] = json!({"description": "Not supported yet: `apply` refuses it."});
-    }
     if shorthand_field(name).is_some() {
         definition["type"] = json!(["object", "string"]);
     }

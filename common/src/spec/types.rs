@@ -10,6 +10,7 @@ use serde_json::{Map, Value};
 
 use super::addons::{Chart, CloudProvider};
 use super::backup::BackupPolicy;
+use super::enrollment::EnrollmentPolicy;
 use super::host::HostSection;
 use super::images::ImageEntry;
 use super::ports::ExtraPorts;
@@ -27,14 +28,6 @@ use crate::text_type::{as_text, checked_string, word_enum};
 use crate::wire::Proxy;
 
 pub type Vars = BTreeMap<String, String>;
-
-/// Fields whose names are fixed but which do not work yet, by the type that will hold them.
-pub(super) fn planned_fields(type_name: &str) -> &'static [&'static str] {
-    match type_name {
-        "Pool" => &["enrollment"],
-        _ => &[],
-    }
-}
 
 /// The field that a bare word stands for, where a type may be written as one.
 pub(super) fn shorthand_field(type_name: &str) -> Option<&'static str> {
@@ -165,6 +158,9 @@ layered!(Pool {
     pub node_name: Option<Template>,
     /// For workers: removes a node that has been offline this long, unless its Node is Ready.
     pub remove_after_offline: Option<Span>,
+    /// What a newcomer needs besides a token.
+    #[serde(default, skip_serializing_if = "EnrollmentPolicy::is_default")]
+    pub enrollment: EnrollmentPolicy,
 });
 
 layered!(

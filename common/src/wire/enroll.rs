@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 
-use super::Report;
+use super::{CloudFacts, Report};
 use crate::distro::Arch;
 use crate::ids::{ClusterName, NodeId, NodeName, PoolName};
 use crate::secret::Secret;
@@ -17,6 +17,16 @@ pub struct Enroll {
     /// PEM. Only its key counts: the coordinator chooses all names.
     pub csr: String,
     pub facts: Facts,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub aws: Option<AwsIdentity>,
+}
+
+/// The bodies under `/latest/dynamic/instance-identity/`, exactly as they were served.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct AwsIdentity {
+    pub document: String,
+    pub signature: String,
+    pub rsa2048: String,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -72,4 +82,6 @@ pub struct Facts {
     #[cfg_attr(feature = "openapi", schema(value_type = Option<String>))]
     pub ipv6: Option<IpAddr>,
     pub agent_version: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cloud: Option<CloudFacts>,
 }

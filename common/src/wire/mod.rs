@@ -6,6 +6,7 @@
 mod addons;
 mod assignment;
 mod backup;
+mod cloud;
 mod datastore;
 mod download;
 mod drift;
@@ -15,6 +16,7 @@ mod instance;
 mod proxy;
 mod registries;
 mod report;
+mod tunnel;
 mod upkeep;
 
 use std::time::Duration;
@@ -22,6 +24,7 @@ use std::time::Duration;
 pub use addons::*;
 pub use assignment::*;
 pub use backup::*;
+pub use cloud::*;
 pub(crate) use datastore::datastore_url;
 pub use download::*;
 pub use drift::*;
@@ -32,6 +35,7 @@ pub use proxy::*;
 pub use registries::*;
 pub use report::*;
 use serde::{Deserialize, Serialize};
+pub use tunnel::*;
 pub use upkeep::*;
 
 use crate::timestamp::Timestamp;

@@ -1,6 +1,8 @@
 //! Specs as people write them, and what a node gets from them.
 
+mod cloud;
 mod cluster;
+mod enrollment;
 mod host_files;
 mod network;
 mod ports;
@@ -9,4 +11,5 @@ mod reading;
 mod reference;
 mod support;
 mod system;
+mod talos;
 mod volumes;

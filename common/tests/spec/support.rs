@@ -42,6 +42,7 @@ pub fn resolve(text: &str, pool: &str, vars: &[(&str, &str)]) -> Result<Resolved
         ipv4: None,
         ipv6: None,
         agent_version: "1".to_owned(),
+        cloud: None,
     };
     blueprint(text).resolve(NodeView {
         id: &NodeId::random(),

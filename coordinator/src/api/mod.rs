@@ -2,15 +2,19 @@
 
 pub mod backups;
 pub mod diff;
+pub mod image;
 pub mod kubeconfig;
 pub mod recovery;
+pub mod tunnel;
 
 mod agents;
+mod approval;
 mod callers;
 mod files;
 mod operators;
 mod public;
 mod rollouts;
+mod talos;
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -45,6 +49,8 @@ pub fn router(coordinator: Shared) -> Router {
     let private = agents::routes()
         .merge(backups::agent_routes())
         .merge(recovery::agent_routes())
+        .merge(tunnel::agent_routes())
+        .merge(talos::machine_routes())
         .merge(operators::routes(coordinator.clone()))
         .layer(middleware::from_fn(require_tls));
     (public::routes().merge(private))

@@ -50,11 +50,13 @@ fn declared() -> OpenApiRouter<Shared> {
         .routes(routes!(revoke_token))
         .routes(routes!(list_nodes))
         .routes(routes!(get_node, remove_node))
-        .routes(routes!(approve_node))
         .routes(routes!(retry_node))
         .routes(routes!(list_events))
         .routes(routes!(add_artifact))
         .routes(routes!(files::has_file, files::add_file))
+        .merge(super::approval::operator_routes())
+        .merge(super::image::operator_routes())
+        .merge(super::tunnel::operator_routes())
         .merge(super::kubeconfig::operator_routes())
         .merge(super::rollouts::operator_routes())
         .merge(super::diff::operator_routes())
@@ -73,9 +75,9 @@ pub fn routes(coordinator: Shared) -> Router<Shared> {
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-struct Within {
+pub(super) struct Within {
     /// Only in this cluster.
-    cluster: Option<String>,
+    pub cluster: Option<String>,
 }
 
 /// List clusters
@@ -219,18 +221,6 @@ async fn retry_node(
 ) -> Result<StatusCode> {
     let node = coordinator.node_named(&node, within.cluster.as_deref()).await?;
     coordinator.retry(&node, &by.0).await.map(|()| StatusCode::NO_CONTENT)
-}
-
-/// Approve a newcomer
-#[utoipa::path(post, path = "/api/v1/nodes/{node}/approval", params(Within), responses((status = NO_CONTENT)))]
-async fn approve_node(
-    State(coordinator): State<Shared>,
-    Extension(by): Extension<Operator>,
-    Path(node): Path<String>,
-    Query(within): Query<Within>,
-) -> Result<StatusCode> {
-    let node = coordinator.node_named(&node, within.cluster.as_deref()).await?;
-    coordinator.approve(&node, &by.0).await.map(|()| StatusCode::NO_CONTENT)
 }
 
 #[derive(Deserialize, IntoParams)]

@@ -9,6 +9,8 @@ mod delete;
 mod describe;
 mod diff;
 mod get;
+mod image;
+mod import;
 mod kubeconfig;
 mod nodes;
 mod output;
@@ -19,6 +21,7 @@ mod rollout;
 mod serve;
 mod spec_file;
 mod tokens;
+mod tunnel;
 mod wait;
 
 use anyhow::Result;
@@ -38,6 +41,8 @@ enum Command {
     Serve(serve::Serve),
     /// Check a spec, without a coordinator
     Validate(spec_file::Validate),
+    /// Turn a k0sctl.yaml, a k3s config.yaml or a #cloud-config into a spec
+    Import(import::Import),
     /// Print the spec's JSON Schema, for editors
     Schema,
     /// Show what a spec would change and restart, node by node
@@ -46,10 +51,14 @@ enum Command {
     Apply(clusters::Apply),
     /// Print what makes a machine a node of a pool
     UserData(tokens::UserData),
+    /// Put the agent and a token into a root folder or a disk image
+    Bake(image::Bake),
     /// Show each node's progress until the cluster is ready
     Wait(wait::Wait),
     /// Print an administrator's kubeconfig
     Kubeconfig(kubeconfig::GetKubeconfig),
+    /// Carry connections to a cluster's API through the coordinator
+    Tunnel(tunnel::Tunnel),
     /// List clusters, nodes, tokens, certificates or events
     Get(get::Get),
     /// Show a node's state, why it is in it, and its steps; or what a cluster lacks
@@ -62,7 +71,7 @@ enum Command {
     /// Follow, pause, resume or undo the restarts that a change has caused
     #[command(subcommand)]
     Rollout(rollout::RolloutCommand),
-    /// Approve, retry, remove or replace a node
+    /// Approve, reject, retry, remove or replace a node
     #[command(subcommand)]
     Node(nodes::NodeCommand),
     /// Take, list or delete a cluster's backups
@@ -89,6 +98,9 @@ impl Cli {
             Command::Schema => output::line(format!("{:#}", muster_common::spec::json_schema())),
             Command::Apply(command) => command.run().await,
             Command::UserData(command) => command.run().await,
+            Command::Bake(command) => command.run().await,
+            Command::Import(command) => command.run(),
+            Command::Tunnel(command) => command.run().await,
             Command::Wait(command) => command.run().await,
             Command::Kubeconfig(command) => command.run().await,
             Command::Get(command) => command.run().await,

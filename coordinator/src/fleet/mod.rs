@@ -10,6 +10,7 @@ mod addons;
 mod admission;
 mod alarms;
 mod apply;
+mod approval;
 mod assignment;
 mod binaries;
 mod change_rules;
@@ -22,6 +23,7 @@ mod files;
 mod kubeconfig;
 mod labels;
 mod nodes;
+mod policy;
 mod presence;
 mod reaper;
 mod recognition;
@@ -68,6 +70,7 @@ pub struct Equipment {
 pub struct Coordinator {
     pub equipment: Equipment,
     pub authority: Authority,
+    pub tunnels: crate::tunnel::Exchange,
     epoch: u64,
     wakeups: wakeups::Wakeups,
     presence: presence::Presence,
@@ -90,6 +93,7 @@ impl Coordinator {
         let this = Arc::new(Self {
             equipment,
             authority,
+            tunnels: Default::default(),
             epoch,
             wakeups: Default::default(),
             presence: Default::default(),

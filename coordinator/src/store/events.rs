@@ -40,6 +40,7 @@ pub enum EventKind {
     JoinAdmitted,
     JoinStalled,
     NodeApproved,
+    NodeRejected,
     NodeReady,
     NodeDegraded,
     NodeFailed,
@@ -64,6 +65,7 @@ pub enum EventKind {
     CoordinatorBackedUp,
     CoordinatorRestored,
     RecoveryAccepted,
+    ConfigServed,
     /// A kind from a later release.
     #[serde(other)]
     Other,

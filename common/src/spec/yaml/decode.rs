@@ -6,7 +6,7 @@ use serde::de::{self, DeserializeOwned, DeserializeSeed, IntoDeserializer, Visit
 
 use super::{Node, Value};
 use crate::spec::problem::{Path, Problems};
-use crate::spec::types::{planned_fields, shorthand_field};
+use crate::spec::types::shorthand_field;
 use crate::text::{nearest, unknown};
 
 pub fn decode<T: DeserializeOwned>(root: &Node, problems: &Problems<'_>) -> Option<T> {
@@ -194,15 +194,10 @@ impl<'de> de::Deserializer<'de> for Decoder<'_> {
         if let (Some(field), Value::Scalar { .. }) = (shorthand_field(name), &*self.node.value) {
             return visitor.visit_map(Entries { rest: vec![(field, self)].into_iter(), value: None });
         }
-        let planned = planned_fields(name);
         let mut known = Vec::new();
         for (key, value) in self.entries()? {
-            let among =
-                |names: &[&'static str]| names.iter().copied().find(|name| name.eq_ignore_ascii_case(key));
-            if let Some(field) = among(fields) {
+            if let Some(field) = fields.iter().copied().find(|name| name.eq_ignore_ascii_case(key)) {
                 known.push((field, value));
-            } else if among(planned).is_some() {
-                self.problems.unsupported(&value.path, "this field");
             } else if value.node.is_null() && holds_secret(fields) && nearest(key, fields).is_none() {
                 // In `{content: a,b}`, part of the secret is read as a key.
                 self.problems.error(
@@ -210,7 +205,7 @@ impl<'de> de::Deserializer<'de> for Decoder<'_> {
                     "an unknown field with no value; put quotes around text that holds a comma",
                 );
             } else if !(self.path.0.is_empty() && key.starts_with("x-")) {
-                self.problems.error(&value.path, unknown("field", key, &[fields, planned].concat()));
+                self.problems.error(&value.path, unknown("field", key, fields));
             }
         }
         visitor.visit_map(Entries { rest: known.into_iter(), value: None })

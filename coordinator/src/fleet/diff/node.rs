@@ -51,6 +51,7 @@ pub fn effect_on_newcomer(pool: &PoolName, old: Option<&Blueprint>, new: &Bluepr
         ipv4: Some([192, 0, 2, 1].into()),
         ipv6: Some([0x2001, 0xdb8, 0, 0, 0, 0, 0, 1].into()),
         agent_version: String::new(),
+        cloud: None,
     };
     let (id, name) = (NodeId::random(), NodeName::from_hostname(&facts.hostname));
     let view = NodeView { id: &id, name: &name, pool, vars: &Vars::new(), facts: &facts };

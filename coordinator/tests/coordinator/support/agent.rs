@@ -36,6 +36,7 @@ impl Agent {
             ipv4: None,
             ipv6: None,
             agent_version: "0".to_owned(),
+            cloud: None,
         };
         let (generation, reason, steps, log, standing, tasks) = Default::default();
         let report = Report {
@@ -92,7 +93,12 @@ impl Agent {
     }
 
     pub async fn enroll(&mut self, token: &str) -> Result<Identity, Refusal> {
-        let request = Enroll { token: Secret::new(token), csr: self.csr(), facts: self.report.facts.clone() };
+        let request = Enroll {
+            token: Secret::new(token),
+            csr: self.csr(),
+            facts: self.report.facts.clone(),
+            aws: None,
+        };
         let identity: Identity =
             send(self.request(Method::POST, route::ENROLL).json(&request)).await?.json().await.unwrap();
         Ok(self.identity.insert(identity).clone())

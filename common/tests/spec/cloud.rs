@@ -1,0 +1,1 @@
+//! A cloud's facts in a spec.

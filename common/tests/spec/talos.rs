@@ -1,0 +1,1 @@
+//! Specs of Talos clusters.

@@ -1,0 +1,1 @@
+//! An operator's yes or no to a newcomer.

@@ -1,0 +1,1 @@
+//! Whether a newcomer meets its pool's `enrollment`.

@@ -1,0 +1,1 @@
+//! Clusters of Talos machines, which run no agent.

@@ -1,0 +1,4 @@
+//! Joining an operator's connection to a controller's.
+
+#[derive(Default)]
+pub struct Exchange {}

@@ -1,0 +1,1 @@
+//! What a cloud's facts do to a node.

@@ -1,0 +1,1 @@
+//! The first login, with no access to the coordinator's machine.
