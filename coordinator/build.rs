@@ -8,6 +8,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
+/// Static, and without the unwind tables that a program which aborts on panic never reads.
+const RUSTFLAGS: &str = include_str!("../images/agents/rustflags");
+
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-env-changed=MUSTER_AGENT_FILE");
     let out = PathBuf::from(env::var("OUT_DIR")?);
@@ -47,7 +50,7 @@ fn build_agent(target_dir: &Path) -> Result<PathBuf, Box<dyn Error>> {
             "--target-dir",
         ])
         .arg(target_dir)
-        .env("CARGO_ENCODED_RUSTFLAGS", "-Ctarget-feature=+crt-static")
+        .env("CARGO_ENCODED_RUSTFLAGS", RUSTFLAGS.split_whitespace().collect::<Vec<_>>().join("\x1f"))
         // Under `cargo clippy` these would lint the agent a second time, and build it anew.
         .env_remove("RUSTC_WORKSPACE_WRAPPER")
         .env_remove("CLIPPY_ARGS")

@@ -1,13 +1,15 @@
 //! Routes that tell no secret and take none, so they need no login and also answer plain HTTP.
 
-use axum::extract::{Path, Request, State};
+use axum::extract::{DefaultBodyLimit, Path, Request, State};
 use axum::response::Response;
-use axum::routing::get;
+use axum::routing::{get, post};
 use axum::{Json, Router};
 use muster_common::digest::Sha256;
+use muster_common::wire::RefusalCode;
 
 use super::{Shared, send_file};
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::pki::introduction::{self, Answer, Question};
 
 const GREETING: &str =
     "This is a muster coordinator. Use it with the `muster` command, or see /api/v1/openapi.json.\n";
@@ -18,6 +20,7 @@ pub fn routes() -> Router<Shared> {
         .route("/healthz", get(health))
         .route("/api/v1/openapi.json", get(async || Json(super::openapi())))
         .route("/download/agent/{digest}", get(agent))
+        .route(introduction::ROUTE, post(introduce).layer(DefaultBodyLimit::max(1024)))
 }
 
 async fn health(State(coordinator): State<Shared>) -> Result<&'static str> {
@@ -32,4 +35,14 @@ async fn agent(
     request: Request,
 ) -> Result<Response> {
     send_file(&coordinator.equipment.agent_shelf.path(digest), request).await
+}
+
+async fn introduce(
+    State(coordinator): State<Shared>,
+    Json(question): Json<Question>,
+) -> Result<Json<Answer>> {
+    let digests = coordinator.store().read().await?.operator_token_digests().await?;
+    let digest = digests.into_iter().find(|digest| Question::of(*digest) == question);
+    let digest = digest.ok_or_else(|| Error::refused(RefusalCode::Unauthorized, "the token is wrong"))?;
+    Ok(Json(Answer::new(digest, coordinator.authority.fingerprint())))
 }

@@ -10,11 +10,11 @@ use muster_common::secret::Secret;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use serde::{Deserialize, Serialize};
+use tokio::runtime::Handle;
+use tokio::task::block_in_place;
 
-use super::client::Client;
-use super::output;
+use super::login;
 use crate::files;
-use crate::fleet::ClusterStatus;
 use crate::server::DataDir;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -24,16 +24,16 @@ pub struct Credentials {
     pub token: Secret,
 }
 
-fn variable(name: &str) -> Option<String> {
+pub(super) fn variable(name: &str) -> Option<String> {
     env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
 }
 
-fn login_file() -> Result<PathBuf> {
+pub(super) fn login_file() -> Result<PathBuf> {
     Ok(files::user_folder("XDG_CONFIG_HOME", ".config")?.join("login.json"))
 }
 
 /// A fingerprint, a certificate in PEM, or a file that holds one.
-fn parse_ca(text: &str) -> Result<Sha256> {
+pub(super) fn parse_ca(text: &str) -> Result<Sha256> {
     if let Ok(fingerprint) = text.parse() {
         return Ok(fingerprint);
     }
@@ -55,9 +55,13 @@ impl Credentials {
             .map(|urls| urls.split(',').next().unwrap_or_default().parse::<CoordinatorUrl>());
         let url = url.transpose().context("MUSTER_URL")?;
         if let Some(token) = variable("MUSTER_TOKEN") {
-            let ca = variable("MUSTER_CA").context("MUSTER_TOKEN is set, but MUSTER_CA is not")?;
             let url = url.context("MUSTER_TOKEN is set, but MUSTER_URL is not")?;
-            return Ok(Self { url, ca: parse_ca(&ca).context("MUSTER_CA")?, token: Secret::new(token) });
+            let token = Secret::new(token);
+            let ca = match variable("MUSTER_CA") {
+                Some(ca) => parse_ca(&ca).context("MUSTER_CA")?,
+                None => block_in_place(|| Handle::current().block_on(login::learn_ca(&url, &token)))?,
+            };
+            return Ok(Self { url, ca, token });
         }
         if let Some(dir) = variable("MUSTER_DATA_DIR") {
             let found = Self::in_data_dir(&DataDir(dir.clone().into()), url)?;
@@ -67,7 +71,7 @@ impl Credentials {
         if let Some(saved) = Self::of_login()? {
             ensure!(
                 url.is_none_or(|url| url == saved.url),
-                "MUSTER_URL is not {}, where you are logged in; set MUSTER_TOKEN and MUSTER_CA too",
+                "MUSTER_URL is not {}, where you are logged in; set MUSTER_TOKEN too",
                 saved.url
             );
             return Ok(saved);
@@ -106,7 +110,7 @@ impl Credentials {
         };
         ensure!(
             meant.is_none_or(|meant| urls.lines().any(|url| url == meant.to_string())),
-            "MUSTER_URL is not the coordinator in {}; set MUSTER_TOKEN and MUSTER_CA too",
+            "MUSTER_URL is not the coordinator in {}; set MUSTER_TOKEN too",
             dir.path().display()
         );
         Ok(Some(Self {
@@ -114,32 +118,5 @@ impl Credentials {
             ca: parse_ca(&ca)?,
             token: Secret::new(token),
         }))
-    }
-}
-
-#[derive(clap::Args)]
-#[command(after_help = "The token is read from MUSTER_TOKEN, else from standard input.")]
-pub struct Login {
-    url: CoordinatorUrl,
-    /// The sha256:… that `muster serve` prints, or the path of its ca.crt
-    #[arg(long, env = "MUSTER_CA")]
-    ca: String,
-}
-
-impl Login {
-    pub async fn run(self) -> Result<()> {
-        let ca = parse_ca(&self.ca).context("--ca")?;
-        let token = variable("MUSTER_TOKEN")
-            .map_or_else(|| output::ask_secret("Token: "), |token| Ok(Secret::new(token)))?;
-        ensure!(
-            !token.expose().is_empty(),
-            "no token was given; it is in admin.token in the coordinator's data folder"
-        );
-        let credentials = Credentials { url: self.url, ca, token };
-        Client::with(credentials.clone())?.get::<Vec<ClusterStatus>>(&["clusters"], None).await?;
-        let path = login_file()?;
-        files::create_private_dir(files::folder_of(&path))?;
-        files::write_private(&path, serde_json::to_vec_pretty(&credentials)?)?;
-        output::line(format!("logged in to {}; the token is kept in {}", credentials.url, path.display()))
     }
 }

@@ -12,6 +12,7 @@ mod get;
 mod image;
 mod import;
 mod kubeconfig;
+mod login;
 mod nodes;
 mod output;
 mod ports;
@@ -86,7 +87,7 @@ enum Command {
     /// Forget a cluster; its machines keep running
     Delete(delete::Delete),
     /// Remember a coordinator on another machine
-    Login(credentials::Login),
+    Login(login::Login),
 }
 
 impl Cli {

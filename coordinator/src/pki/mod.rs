@@ -1,5 +1,7 @@
 //! Keys and certificates: the coordinator's own, and each cluster's.
 
+pub mod introduction;
+
 mod authority;
 mod cluster;
 

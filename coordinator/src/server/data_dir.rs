@@ -16,6 +16,8 @@ pub(super) const AGENTS: &str = "agents";
 pub(super) const ARTIFACTS: &str = "artifacts";
 pub(super) const LOCK: &str = "lock";
 
+pub const SHORTEST_TOKEN: usize = 20;
+
 #[derive(Debug, Clone)]
 pub struct DataDir(pub PathBuf);
 
@@ -86,11 +88,13 @@ impl DataDir {
 
     /// Deleting the file gives a new token at the next start.
     pub fn admin_token(&self) -> Result<Secret> {
-        const SHORTEST: usize = 20;
         let path = self.admin_token_file();
         let token = read_or_create(&path, || Secret::new(format!("msta1.{}", random_text(40))))?;
-        if token.expose().len() < SHORTEST {
-            bail!("{} holds fewer than {SHORTEST} characters; delete it to get a new token", path.display());
+        if token.expose().len() < SHORTEST_TOKEN {
+            bail!(
+                "{} holds fewer than {SHORTEST_TOKEN} characters; delete it to get a new token",
+                path.display()
+            );
         }
         Ok(token)
     }

@@ -12,8 +12,8 @@ use std::fs::File;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow, ensure};
-pub use data_dir::DataDir;
+use anyhow::{Context, Result, anyhow, ensure};
+pub use data_dir::{DataDir, SHORTEST_TOKEN};
 use muster_common::digest::Sha256;
 use muster_common::endpoint::CoordinatorUrl;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
@@ -28,6 +28,8 @@ use crate::store::{Database, LockedStore};
 
 /// The operator whose token is in the data folder.
 pub const ADMIN: &str = "admin";
+/// The operator of `--admin-token-sha256`.
+const REMOTE_ADMIN: &str = "remote-admin";
 
 #[derive(Debug, clap::Args)]
 pub struct Options {
@@ -50,6 +52,10 @@ pub struct Options {
     /// A folder with agents for more architectures, named like muster-agent-arm64
     #[arg(long, env = "MUSTER_AGENT_DIR", value_name = "DIR")]
     pub agent_dir: Option<PathBuf>,
+    /// Also admit the administrator whose token has this SHA-256, so that the first login needs nothing
+    /// from this machine
+    #[arg(long, env = "MUSTER_ADMIN_TOKEN_SHA256", value_name = "HEX", hide_env_values = true)]
+    pub admin_token_sha256: Option<String>,
     #[command(flatten)]
     pub backups: backups::Options,
 }
@@ -59,6 +65,14 @@ pub fn locate(data_dir: Option<PathBuf>, database: Option<String>) -> Result<(Da
     let data_dir = data_dir.map_or_else(DataDir::default_for_user, |dir| Ok(DataDir(dir)))?;
     let database = database.map_or_else(|| Ok(Database::Sqlite(data_dir.database())), |url| url.parse())?;
     Ok((data_dir, database))
+}
+
+/// Not parsed by clap, which would print a token that was given here by mistake.
+fn token_digest(text: &str) -> Result<Sha256> {
+    let digest = text.split_whitespace().next().unwrap_or_default().parse();
+    let digest = digest.context("--admin-token-sha256 takes what `printf %s TOKEN | sha256sum` prints")?;
+    ensure!(digest != Sha256::of(""), "--admin-token-sha256 is the digest of an empty token");
+    Ok(digest)
 }
 
 /// A coordinator that holds its port and its folder, and answers once it is run.
@@ -73,6 +87,7 @@ pub struct Server {
 impl Server {
     pub async fn prepare(options: Options) -> Result<Self> {
         let (data_dir, database) = locate(options.data_dir, options.database)?;
+        let remote_admin = options.admin_token_sha256.as_deref().map(token_digest).transpose()?;
         let claim = data_dir.claim()?;
         ensure!(
             !data_dir.restoring_file().exists(),
@@ -122,6 +137,10 @@ impl Server {
         ensure!(known_root.is_none_or(|root| root == coordinator.authority.root_pem().trim()), other_store());
 
         let mut session = coordinator.store().write().await?;
+        match remote_admin {
+            Some(digest) => session.set_operator_token(REMOTE_ADMIN, digest).await?,
+            None => session.revoke_operator(REMOTE_ADMIN).await?,
+        }
         session.set_operator_token(ADMIN, Sha256::of(data_dir.admin_token()?.expose())).await?;
         session.commit().await?;
         files::write_private(&data_dir.ca_file(), coordinator.authority.root_pem())?;

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use muster_common::digest::Sha256;
 use muster_common::timestamp::Timestamp;
-use sqlx::query;
+use sqlx::{Row, query};
 
 use super::Session;
 use crate::pki::AuthorityKeys;
@@ -51,14 +51,22 @@ impl Session<'_> {
         value.with_context(|| format!("the setting {name} is missing"))
     }
 
-    /// Makes this the only token of the operator `name`.
+    /// Makes this the only token of the operator `name`, and no other operator's.
     pub async fn set_operator_token(&mut self, name: &str, digest: Sha256) -> Result<()> {
-        self.execute(query("DELETE FROM operator_tokens WHERE name = $1").bind(name)).await?;
-        self.execute(
-            query("INSERT INTO operator_tokens VALUES ($1, $2)").bind(digest.to_string()).bind(name),
-        )
-        .await?;
-        Ok(())
+        self.revoke_operator(name).await?;
+        let upsert = query(
+            "INSERT INTO operator_tokens VALUES ($1, $2) ON CONFLICT (digest) DO UPDATE SET name = excluded.name",
+        );
+        self.execute(upsert.bind(digest.to_string()).bind(name)).await.map(drop)
+    }
+
+    pub async fn revoke_operator(&mut self, name: &str) -> Result<()> {
+        self.execute(query("DELETE FROM operator_tokens WHERE name = $1").bind(name)).await.map(drop)
+    }
+
+    pub async fn operator_token_digests(&mut self) -> Result<Vec<Sha256>> {
+        let rows = self.rows(query("SELECT digest FROM operator_tokens")).await?;
+        rows.iter().map(|row| Ok(row.try_get::<String, _>(0)?.parse()?)).collect()
     }
 
     pub async fn operator_with_token(&mut self, digest: Sha256) -> Result<Option<String>> {

@@ -1,0 +1,1 @@
+"""Agents for other architectures than this machine's, under emulation."""
