@@ -1,0 +1,1 @@
+"""Tests of the OpenTofu modules, which `tests/tofu` runs."""
