@@ -1,13 +1,19 @@
 //! How a machine becomes a node.
 
+mod code;
+
 use std::net::IpAddr;
 
+pub use code::ApprovalCode;
 use serde::{Deserialize, Serialize};
 
 use super::{CloudFacts, Report};
+use crate::Invalid;
 use crate::distro::Arch;
 use crate::ids::{ClusterName, NodeId, NodeName, PoolName};
 use crate::secret::Secret;
+use crate::text::printable;
+use crate::text_type::checked_string;
 use crate::timestamp::Timestamp;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -27,6 +33,25 @@ pub struct AwsIdentity {
     pub document: String,
     pub signature: String,
     pub rsa2048: String,
+}
+
+checked_string!(
+    /// An EC2 instance's, such as `i-0123456789abcdef0`.
+    AwsInstanceId,
+    check_instance_id
+);
+
+fn check_instance_id(text: &str) -> Result<String, Invalid> {
+    let id = text.trim().to_ascii_lowercase();
+    match id.strip_prefix("i-") {
+        Some(rest) if (1..=32).contains(&rest.len()) && rest.bytes().all(|c| c.is_ascii_alphanumeric()) => {
+            Ok(id)
+        }
+        _ => Err(Invalid(format!(
+            "`{}` is not an instance id such as i-0123456789abcdef0",
+            printable(text, 40)
+        ))),
+    }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -217,6 +217,8 @@ fn newcomer(edit: &Edit<'_>, token: &Token, key: &NodeKey, facts: &Facts) -> Nod
         term: Default::default(),
         labeled: None,
         left_behind: false,
+        source: None,
+        instance: None,
     }
 }
 

@@ -68,7 +68,7 @@ impl Coordinator {
         let mut node = edit.reread(&node).await?;
         match node.admission {
             _ if node.offline || self.presence.is_present(id) => return Ok(()),
-            Admission::Removed => return Ok(()),
+            Admission::Removed | Admission::Rejected => return Ok(()),
             Admission::Waiting { approved: false, .. } => edit.session.delete_node(id).await?,
             Admission::Waiting { approved: true, .. } | Admission::Admitted { .. } => {
                 (node.offline, node.since) = (true, edit.now);

@@ -30,7 +30,9 @@ impl Coordinator {
         let found = self.store().read().await?.node_with_key(claim.key).await?;
         match found {
             Some(node) if node.is_admitted() => Ok(node),
-            Some(node) if node.admission == Admission::Removed => Err(self.dismiss(&node).await?),
+            Some(node) if matches!(node.admission, Admission::Removed | Admission::Rejected) => {
+                Err(self.dismiss(&node).await?)
+            }
             _ => Err(self.disown(&claim.cluster).await?),
         }
     }

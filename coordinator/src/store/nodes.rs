@@ -1,11 +1,13 @@
-//! Machines that have shown a good token: those admitted, those waiting to be, and those removed.
+//! Machines that have shown a good token: those admitted, those waiting to be, and those rejected or removed.
+
+use std::net::IpAddr;
 
 use anyhow::Result;
 use muster_common::digest::Sha256;
 use muster_common::ids::{ClusterId, NodeId, NodeName, PoolName, Term, TokenId};
 use muster_common::spec::{NodeView, Vars};
 use muster_common::timestamp::Timestamp;
-use muster_common::wire::{Facts, Reason, Report, Standing};
+use muster_common::wire::{ApprovalCode, AwsInstanceId, Facts, Reason, Report, Standing};
 use serde::{Deserialize, Serialize};
 use sqlx::query;
 
@@ -44,6 +46,12 @@ pub struct Node {
     /// What its Node was last to be labeled and tainted with.
     #[serde(default)]
     pub labeled: Option<Sha256>,
+    /// Where it asked to enroll from, as the coordinator saw it.
+    #[serde(default)]
+    pub source: Option<IpAddr>,
+    /// The EC2 instance that it has proved to be.
+    #[serde(default)]
+    pub instance: Option<AwsInstanceId>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -59,6 +67,8 @@ pub enum Admission {
     },
     /// Kept, so that the machine is told to stop if it returns.
     Removed,
+    /// Turned away while it waited. Like a removed one it is not listed and holds no name.
+    Rejected,
 }
 
 impl Node {
@@ -84,6 +94,15 @@ impl Node {
     pub fn is_admitted(&self) -> bool {
         matches!(self.admission, Admission::Admitted { .. })
     }
+
+    pub fn code(&self) -> ApprovalCode {
+        ApprovalCode::of(self.key)
+    }
+
+    /// Its code, for as long as an operator can approve it.
+    pub fn open_code(&self) -> Option<ApprovalCode> {
+        matches!(self.admission, Admission::Waiting { approved: false, .. }).then(|| self.code())
+    }
 }
 
 impl Session<'_> {
@@ -91,7 +110,7 @@ impl Session<'_> {
         let admission = match node.admission {
             Admission::Waiting { .. } => "waiting",
             Admission::Admitted { .. } => "admitted",
-            Admission::Removed => "removed",
+            Admission::Removed | Admission::Rejected => "removed",
         };
         let upsert = query(
             "INSERT INTO nodes VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT (id) DO UPDATE SET \
@@ -150,6 +169,26 @@ impl Session<'_> {
             "SELECT id, sealed_document FROM nodes WHERE cluster_id = $1 AND admission <> 'removed' ORDER BY pool, name",
         );
         self.unsealed(KIND, select.bind(cluster.as_str())).await
+    }
+
+    /// Those that wait, in all clusters.
+    pub async fn newcomers(&mut self) -> Result<Vec<Node>> {
+        self.unsealed(KIND, query("SELECT id, sealed_document FROM nodes WHERE admission = 'waiting'")).await
+    }
+
+    pub async fn newcomers_to(&mut self, cluster: &ClusterId, pool: &PoolName) -> Result<Vec<Node>> {
+        let select = query(
+            "SELECT id, sealed_document FROM nodes WHERE cluster_id = $1 AND admission = 'waiting' AND pool = $2",
+        );
+        self.unsealed(KIND, select.bind(cluster.as_str()).bind(pool.as_str())).await
+    }
+
+    /// In all clusters.
+    pub async fn rejected_as(&mut self, name: &str) -> Result<Vec<Node>> {
+        let select = query("SELECT id, sealed_document FROM nodes WHERE name = $1 AND admission = 'removed'");
+        let mut nodes: Vec<Node> = self.unsealed(KIND, select.bind(name)).await?;
+        nodes.retain(|node| node.admission == Admission::Rejected);
+        Ok(nodes)
     }
 
     pub async fn admitted_nodes(&mut self, cluster: &ClusterId) -> Result<u32> {

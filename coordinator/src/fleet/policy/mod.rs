@@ -1,1 +1,5 @@
-//! Whether a newcomer meets its pool's `enrollment`.
+//! A pool's enrollment policy.
+
+mod waiting_list;
+
+pub(super) use waiting_list::Summonses;
