@@ -38,6 +38,23 @@ pub fn printable(text: &str, limit: usize) -> String {
     line
 }
 
+/// A text file's content: UTF-8, or the UTF-16 that Windows PowerShell writes. An error names its line.
+pub fn decode(bytes: &[u8]) -> Result<String, (usize, &'static str)> {
+    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
+        let (pairs, odd) = rest.as_chunks::<2>();
+        let text = char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<String, _>>();
+        text.ok().filter(|_| odd.is_empty()).ok_or((1, "the file is broken UTF-16"))
+    };
+    match bytes {
+        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        [0xef, 0xbb, 0xbf, rest @ ..] | rest => str::from_utf8(rest).map(str::to_owned).map_err(|error| {
+            let line = 1 + rest[..error.valid_up_to()].iter().filter(|byte| **byte == b'\n').count();
+            (line, "this line is not UTF-8; save the file as UTF-8")
+        }),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -1,4 +1,6 @@
-//! `user-data` and `token`.
+//! `token`, and the arguments that name a pool's token.
+
+mod user_data;
 
 use std::str::FromStr;
 use std::time::Duration;
@@ -11,8 +13,9 @@ use reqwest::Method;
 
 use super::client::Client;
 use super::output::{self, Output};
-use crate::fleet::{NewToken, TokenRequest, UserDataReply, UserDataRequest};
-use crate::user_data::Format;
+use crate::fleet::{NewToken, TokenRequest, UserDataRequest};
+
+pub use user_data::UserData;
 
 #[derive(Clone)]
 pub struct PoolPath {
@@ -31,7 +34,7 @@ impl FromStr for PoolPath {
 }
 
 impl PoolPath {
-    fn route<'a>(&'a self, last: &'a str) -> [&'a str; 5] {
+    pub fn route<'a>(&'a self, last: &'a str) -> [&'a str; 5] {
         ["clusters", &self.cluster, "pools", &self.pool, last]
     }
 }
@@ -40,12 +43,9 @@ fn parse_var(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("expected NAME=VALUE")
 }
 
+/// Which of a pool's tokens is meant.
 #[derive(clap::Args)]
-pub struct UserData {
-    #[arg(value_name = "CLUSTER/POOL")]
-    pool: PoolPath,
-    #[arg(long, value_enum, default_value_t, ignore_case = true)]
-    format: Format,
+pub struct TokenChoice {
     /// Name the node, and give it a single-use token of its own
     #[arg(long, value_name = "NODE")]
     name: Option<NodeName>,
@@ -57,16 +57,13 @@ pub struct UserData {
     token_id: Option<TokenId>,
 }
 
-impl UserData {
-    pub async fn run(self) -> Result<()> {
+impl TokenChoice {
+    pub fn into_request(self) -> Result<UserDataRequest> {
         let mut vars = Vars::new();
         for (name, value) in self.vars {
             ensure!(vars.insert(name.clone(), value).is_none(), "--var {name} is given twice");
         }
-        let request = UserDataRequest { format: self.format, name: self.name, vars, token_id: self.token_id };
-        let reply: UserDataReply = Client::connect()?.post(&self.pool.route("user-data"), &request).await?;
-        reply.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
-        output::text(reply.user_data.expose())
+        Ok(UserDataRequest { name: self.name, vars, token_id: self.token_id, ..UserDataRequest::default() })
     }
 }
 

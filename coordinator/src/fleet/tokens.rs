@@ -3,6 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::Context;
+use muster_common::digest::Sha256;
+use muster_common::distro::Arch;
 use muster_common::ids::{ClusterName, NodeName, PoolName, TokenId};
 use muster_common::secret::Secret;
 use muster_common::spec::{Vars, is_var_name};
@@ -17,7 +20,7 @@ use super::admission::TokenState;
 use super::edit::Edit;
 use crate::error::{Error, Result};
 use crate::store::{EventKind, Token, TokenTerms, UserData};
-use crate::user_data::{self, Format, Ingredients};
+use crate::user_data::{self, EmbeddedAgent, Format, Ingredients, Order, Platform};
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
@@ -30,14 +33,40 @@ pub struct UserDataRequest {
     pub vars: Vars,
     /// The user-data of this existing token instead.
     pub token_id: Option<TokenId>,
+    // The rest is left out where it is unset, since an older coordinator refuses fields that it does not know.
+    /// The text of other user-data, to be joined with muster's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub merge: Option<Secret>,
+    /// Puts the agent itself in, so that nothing is downloaded to install it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub embed_agent: bool,
+    /// Of the embedded agent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<String>)]
+    pub arch: Option<Arch>,
+    /// Refuses user-data that this platform would not take.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub platform: Option<Platform>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct UserDataReply {
     pub user_data: Secret,
+    /// For `nocloud`: the seed's other file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub meta_data: Option<String>,
     pub token_id: TokenId,
     pub warnings: Vec<String>,
+}
+
+/// A token that was found or made. Nothing of it lasts until `edit` is committed.
+struct Chosen<'a> {
+    edit: Edit<'a>,
+    token: Token,
+    script: Secret,
+    ingredients: Ingredients,
+    warnings: Vec<String>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
@@ -88,6 +117,64 @@ impl Coordinator {
         request: UserDataRequest,
         operator: &str,
     ) -> Result<UserDataReply> {
+        if request.arch.is_some() && !request.embed_agent {
+            return Err(Error::bad_request(
+                "--arch goes with --embed-agent; other user-data suits every machine",
+            ));
+        }
+        let Chosen { edit, token, script, ingredients, mut warnings } =
+            self.choose_token(cluster, pool, &request, operator).await?;
+        let agent = if request.embed_agent {
+            Some(self.agent_to_embed(&ingredients, request.arch).await?)
+        } else {
+            None
+        };
+        let UserDataRequest { format, merge, platform, .. } = request;
+        let user_data =
+            Order { format, script: &script, ingredients: &ingredients, agent, merge }.render()?;
+        let is_seed = format == Format::Nocloud;
+        if !is_seed || platform.is_some() {
+            warnings.extend(user_data::check_size(user_data.expose().as_bytes(), platform)?);
+        }
+        // Only now, so that a request that is refused has revoked nothing.
+        edit.commit().await?;
+        let meta_data = is_seed.then(|| user_data::meta_data(&token.id, token.terms.name.as_ref()));
+        Ok(UserDataReply { user_data, meta_data, token_id: token.id, warnings })
+    }
+
+    /// The parts of the user-data that the request's `name`, `vars` and `token_id` give, and warnings.
+    pub async fn ingredients(
+        self: &Arc<Self>,
+        cluster: &str,
+        pool: &str,
+        request: UserDataRequest,
+        operator: &str,
+    ) -> Result<(Ingredients, Vec<String>)> {
+        let Chosen { edit, ingredients, warnings, .. } =
+            self.choose_token(cluster, pool, &request, operator).await?;
+        edit.commit().await.map(|()| (ingredients, warnings))
+    }
+
+    async fn agent_to_embed(&self, ingredients: &Ingredients, arch: Option<Arch>) -> Result<EmbeddedAgent> {
+        let (arch, digest) = ingredients.agent_for(arch)?;
+        let path = self.equipment.agent_shelf.path(digest);
+        let bytes = tokio::fs::read(&path).await.ok().filter(|bytes| Sha256::of(bytes) == digest);
+        bytes.map(|bytes| EmbeddedAgent { arch, digest, bytes }).ok_or_else(|| {
+            Error::conflict(format!(
+                "this token's agent, {}, is missing or damaged; put it back, or run `muster token revoke {}` for new user-data",
+                path.display(),
+                ingredients.token.id
+            ))
+        })
+    }
+
+    async fn choose_token(
+        self: &Arc<Self>,
+        cluster: &str,
+        pool: &str,
+        request: &UserDataRequest,
+        operator: &str,
+    ) -> Result<Chosen<'_>> {
         if let Some((name, _)) =
             request.vars.iter().find(|(name, value)| !is_var_name(name) || value.contains('\0'))
         {
@@ -100,14 +187,15 @@ impl Coordinator {
         let (mut edit, plain) = self.edit_pool(cluster, pool).await?;
         let most_uses = request.name.is_some().then_some(1);
         let proxy = self.proxy_for(&edit, &plain.pool, request.name.as_ref());
-        let terms = TokenTerms { name: request.name, vars: request.vars, most_uses, proxy, ..plain };
+        let terms =
+            TokenTerms { name: request.name.clone(), vars: request.vars.clone(), most_uses, proxy, ..plain };
         let tokens = edit.session.tokens(edit.cluster.id()).await?;
         let existing = tokens.iter().find(|token| match &request.token_id {
             Some(id) => token.id == *id && token.terms.pool == terms.pool,
             None => token.terms == terms && !token.revoked,
         });
         let mut warnings = Vec::new();
-        let token = match (existing, request.token_id) {
+        let token = match (existing, &request.token_id) {
             (Some(token), _) => token.clone(),
             (None, Some(id)) => return Err(Error::not_found(format!("{cluster}/{pool} has no token {id}"))),
             (None, None) => {
@@ -119,17 +207,15 @@ impl Coordinator {
         };
         warnings.extend(edit.cluster.doubt_about(&token).map(|doubt| doubt.cause));
         let frozen = edit.session.user_data(&token.id).await?;
-        edit.commit().await?;
         let lacking = self.equipment.agents.keys().filter(|arch| !frozen.architectures.contains(arch));
         warnings.extend(lacking.map(|arch| {
             format!("this user-data is older than the agent for {arch}; for new user-data, run `muster token revoke {}`", token.id)
         }));
         warnings.extend(token_warnings(&token));
-        Ok(UserDataReply {
-            user_data: user_data::in_format(&frozen.script, request.format),
-            warnings,
-            token_id: token.id,
-        })
+        let pool = format!("{}/{}", edit.cluster.name(), token.terms.pool);
+        let ingredients = Ingredients::read(&frozen.script, pool, &token.terms)
+            .with_context(|| format!("cannot read the stored user-data of token {}", token.id))?;
+        Ok(Chosen { edit, token, script: frozen.script, ingredients, warnings })
     }
 
     pub async fn create_token(
@@ -203,13 +289,13 @@ impl Coordinator {
         let secret = EnrollmentToken::random();
         let script = user_data::script(&Ingredients {
             pool: format!("{}/{}", edit.cluster.name(), terms.pool),
-            urls: &terms.urls,
-            proxy: terms.proxy.as_ref(),
+            urls: terms.urls.clone(),
+            proxy: terms.proxy.clone(),
             ca: self.authority.fingerprint(),
-            agents: &self.equipment.agents,
-            token: &secret,
+            agents: self.equipment.agents.clone(),
+            token: secret.clone(),
         });
-        if user_data::in_format(&script, Format::CloudConfig).expose().len() >= user_data::LARGEST {
+        if user_data::cloud_config(script.expose()).len() >= user_data::LARGEST {
             return Err(Error::conflict(
                 "the user-data would be over 4 KB; give the coordinator fewer or shorter URLs",
             ));
