@@ -20,7 +20,15 @@ async fn a_member_is_made_join_only_and_comes_up_whatever_its_host_steps_do() {
                 && !config.contains(r#""initial-cluster""#)
         );
         let (disk, mount) = (DiskChoice::Device("/dev/b".into()), "/new".into());
-        let volume = Volume { disk, mount, format: None, label: None, options: vec![], wipe: None };
+        let volume = Volume {
+            disk,
+            mount,
+            format: None,
+            label: None,
+            options: vec![],
+            wipe: None,
+            noise_is_blank: false,
+        };
         setup(&mut assignment).host.volumes = vec![volume];
         scene.order(3, &assignment, serve());
         scene.reason("has not appeared").await;
@@ -74,7 +82,8 @@ async fn a_member_whose_disk_is_gone_says_so_and_starts_once_it_is_back() {
         .write("/etc/fstab", "# muster volume\nUUID=1 /data ext4 nofail,x-systemd.device-timeout=30s 0 0\n");
     let mut assignment = scene.assignment(Distro::K0s, Role::Controller);
     let (disk, mount) = (DiskChoice::Device("/dev/b".into()), "/data".into());
-    let volume = Volume { disk, mount, format: None, label: None, options: vec![], wipe: None };
+    let volume =
+        Volume { disk, mount, format: None, label: None, options: vec![], wipe: None, noise_is_blank: false };
     setup(&mut assignment).host.volumes = vec![volume];
     setup(&mut assignment).host.timeouts.device = Some("0s".parse().unwrap());
     scene.order(1, &assignment, serve());

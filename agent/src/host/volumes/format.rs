@@ -19,7 +19,7 @@ pub async fn ensure_filesystem(job: &Job<'_>, volume: &Volume, device: &Device) 
     let name = if let DiskChoice::Device(name) = &volume.disk { Some(name.as_str()) } else { None };
     let identity = device.identity(root, name);
     let interrupted = identity.is_some() && store.load::<String>(state::FORMATTING)? == identity;
-    let findings = probe::examine(root, device).await?;
+    let findings = probe::examine(root, device, volume.noise_is_blank).await?;
     refuse_if_taken(job, volume, device, &findings.signature)?;
     let (filesystem, wipe) = match judge(&findings, volume.format, interrupted) {
         Verdict::Mount => {

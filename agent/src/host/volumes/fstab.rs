@@ -131,6 +131,7 @@ mod tests {
             disk: DiskChoice::Device("/dev/b".into()),
             label: None,
             wipe: None,
+            noise_is_blank: false,
             mount: "/a b".into(),
             format: None,
             options: vec!["noatime".into()],

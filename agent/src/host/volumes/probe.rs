@@ -92,13 +92,13 @@ pub async fn holder_of(root: &Root, uuid: &str, likely: Vec<Device>) -> Result<O
     Ok(None)
 }
 
-pub async fn examine(root: &Root, device: &Device) -> Result<Findings, Halt> {
+pub async fn examine(root: &Root, device: &Device, noise_is_blank: bool) -> Result<Findings, Halt> {
     let signature = signature(root, device).await?;
     let in_use = device.is_held() || exclusively(OpenOptions::new().read(true), &device.path).is_err();
     let partitioned = !device.partitions(root)?.is_empty();
     let findings = Findings { signature, in_use, partitioned, ..Findings::default() };
     let (path, failure) = (device.path.clone(), format!("cannot read {device}"));
-    fs::unblocked(move || read_through(&path, findings).context(failure))
+    fs::unblocked(move || read_through(&path, findings, noise_is_blank).context(failure))
         .await
         .map_err(|error| unreadable(&error))
 }
@@ -112,7 +112,7 @@ pub fn size_of(mut file: &File) -> io::Result<u64> {
     file.seek(SeekFrom::End(0))
 }
 
-fn read_through(path: &Path, mut findings: Findings) -> Result<Findings> {
+fn read_through(path: &Path, mut findings: Findings, noise_is_blank: bool) -> Result<Findings> {
     let file = File::open(path)?;
     let size = size_of(&file)?;
     ensure!(size >= MIB, "it holds only {size} bytes");
@@ -131,7 +131,7 @@ fn read_through(path: &Path, mut findings: Findings) -> Result<Findings> {
             _ => false,
         };
     if findings.signature.kind.is_none() {
-        findings.data_at = first_data(&file, size)?;
+        findings.data_at = first_data(&file, size, noise_is_blank)?;
     }
     Ok(findings)
 }
@@ -168,16 +168,25 @@ pub fn telling_blocks(size: u64) -> Vec<(u64, usize)> {
         .collect()
 }
 
-fn first_data(file: &File, size: u64) -> io::Result<Option<u64>> {
-    let (mut buffer, zeros) = (vec![0; BLOCK as usize], vec![0; BLOCK as usize]);
+fn first_data(file: &File, size: u64, noise_is_blank: bool) -> io::Result<Option<u64>> {
+    let (mut buffer, zeros) = (vec![0; BLOCK as usize], [0; SECTOR]);
     for (offset, length) in telling_blocks(size) {
         let block = &mut buffer[..length];
         file.read_exact_at(block, offset)?;
-        if *block != zeros[..length] {
-            return Ok(block.iter().position(|byte| *byte != 0).map(|index| offset + index as u64));
+        for (start, sector) in (offset..).step_by(SECTOR).zip(block.chunks(SECTOR)) {
+            if *sector != zeros[..sector.len()] && !(noise_is_blank && is_noise(sector)) {
+                return Ok(sector.iter().position(|byte| *byte != 0).map(|index| start + index as u64));
+            }
         }
     }
     Ok(None)
+}
+
+/// A random sector holds about 221 of the 256 byte values, give or take 5. Metadata holds far fewer.
+fn is_noise(sector: &[u8]) -> bool {
+    let mut seen = [false; 256];
+    sector.iter().for_each(|byte| seen[usize::from(*byte)] = true);
+    seen.iter().filter(|seen| **seen).count() >= 180
 }
 
 #[cfg(test)]
@@ -191,7 +200,7 @@ mod tests {
             let file = tempfile::tempfile().unwrap();
             file.set_len(size).unwrap();
             at.inspect(|at| file.write_all_at(&[1], *at).unwrap());
-            assert_eq!(first_data(&file, size).unwrap(), at);
+            assert_eq!([false, true].map(|noise| first_data(&file, size, noise).unwrap()), [at, at]);
         }
     }
 

@@ -31,6 +31,10 @@ pub struct VolumeEntry {
     /// Destroys what a refused disk holds, once. The value is the fingerprint that the refusal prints, and
     /// fits no other disk or content. Needs `format`.
     pub wipe: Option<String>,
+    /// Also takes a device for blank if it reads as random bytes, as a new encrypted EBS volume may. So does
+    /// one that you encrypted without a header, so set this only for a volume that was made for the node.
+    #[serde(rename = "noiseIsBlank", default, skip_serializing_if = "std::ops::Not::not")]
+    pub noise_is_blank: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -174,6 +178,7 @@ pub(super) fn resolve(scope: &HostScope<'_>, host: &mut Host) -> Result<(), Reas
             label: volume.label.clone(),
             options: volume.options.clone(),
             wipe: volume.wipe.as_ref().map(|wipe| wipe.trim().to_ascii_lowercase()),
+            noise_is_blank: volume.noise_is_blank,
         });
     }
     host.volumes.sort_by(|a, b| a.mount.cmp(&b.mount));

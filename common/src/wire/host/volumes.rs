@@ -26,6 +26,8 @@ pub struct Volume {
     pub options: Vec<String>,
     /// The fingerprint of content that may be destroyed.
     pub wipe: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub noise_is_blank: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,6 +1,7 @@
 use std::os::unix::fs::FileExt;
 
 use super::*;
+use crate::host::volumes::probe::SECTOR;
 
 const MADE: &str =
     "/data: formatted /dev/sdb as ext4; /data: mounted from /dev/sdb; /data: added to /etc/fstab";
@@ -33,6 +34,29 @@ async fn formats_once_and_never_over_a_filesystem() {
     assert_has(&rig.volumes(&xfs).await, "holds ext4, not xfs, and is left as it is");
     assert_eq!(rig.volumes(DATA).await, "/data: mounted from /dev/sdb; /data: added to /etc/fstab");
     assert_eq!((rig.machine.root.text("/etc/fstab"), rig.digest("/dev/sdb")), (fstab, made));
+}
+
+#[tokio::test]
+async fn noise_is_blank_only_on_request_and_only_with_nothing_else_among_it() {
+    let rig = rig();
+    let disk = rig.disk("sdb", 4 * MIB, &[]);
+    let digests = (0..MIB as u32 / 32).map(|seed| Sha256::of(seed.to_le_bytes()).to_string());
+    let hex = digests.collect::<String>();
+    let noise: Vec<_> =
+        (0..hex.len()).step_by(2).map(|at| u8::from_str_radix(&hex[at..at + 2], 16).unwrap()).collect();
+    disk.write_all_at(&noise, 0).unwrap();
+    assert_has(&rig.volumes(DATA).await, "holds data of an unknown kind at byte 0");
+
+    let encrypted = DATA.replace('}', ", noiseIsBlank: true}");
+    disk.write_all_at(&[b'x'; SECTOR], 8192).unwrap();
+    assert_has(&rig.volumes(&encrypted).await, "holds data of an unknown kind at byte 8192");
+    disk.write_all_at(&noise, 0).unwrap();
+    assert_eq!(rig.volumes(&encrypted).await, MADE);
+
+    // With its first superblock lost, a filesystem still shows in its tables.
+    forget_the_volume(&rig);
+    disk.write_all_at(&noise[..4096], 0).unwrap();
+    assert_has(&rig.volumes(&encrypted).await, "holds data of an unknown kind");
 }
 
 #[tokio::test]
