@@ -41,7 +41,7 @@ class Origin:
         sandbox.spawn([*program, home, str(port), login], self.log)
         wait_for("the origin to listen", lambda: "listening" in self.log.read_text())
 
-    def _put(self, path: str, content: bytes) -> None:
+    def put(self, path: str, content: bytes) -> None:
         (self._folder / path).parent.mkdir(parents=True, exist_ok=True)
         (self._folder / path).write_bytes(content)
 
@@ -54,16 +54,16 @@ class Origin:
                 entry = tarfile.TarInfo(f"{name}/{path}")
                 entry.size = len(text.encode())
                 archive.addfile(entry, io.BytesIO(text.encode()))
-        self._put(f"{name}-{version}.tgz", packed.getvalue())
+        self.put(f"{name}-{version}.tgz", packed.getvalue())
         self._charts.setdefault(name, []).append(about | {"urls": [f"{name}-{version}.tgz"]})
-        self._put("index.yaml", json.dumps({"apiVersion": "v1", "entries": self._charts}).encode())
+        self.put("index.yaml", json.dumps({"apiVersion": "v1", "entries": self._charts}).encode())
 
     def add_image(self, repository: str, tag: str) -> None:
         """The lab's busybox with a label of its own, so that no node has this image already."""
 
         def blob(kind: str, content: bytes, folder: str = "blobs") -> dict[str, object]:
             digest = f"sha256:{hashlib.sha256(content).hexdigest()}"
-            self._put(f"v2/{repository}/{folder}/{digest}", content)
+            self.put(f"v2/{repository}/{folder}/{digest}", content)
             media_type = f"application/vnd.oci.image.{kind}"
             return {"mediaType": media_type, "digest": digest, "size": len(content)}
 
@@ -78,7 +78,7 @@ class Origin:
             "layers": [blob("layer.v1.tar+gzip", gzip.compress(parts["l"], 1))],
         }
         blob("manifest.v1+json", json.dumps(manifest).encode(), "manifests")
-        self._put(f"v2/{repository}/manifests/{tag}", json.dumps(manifest).encode())
+        self.put(f"v2/{repository}/manifests/{tag}", json.dumps(manifest).encode())
 
 
 def serve(home: Path, port: int, login: str) -> None:
