@@ -12,6 +12,7 @@ use crate::secret::Secret;
 use crate::wire::{Reason, Remote};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct ImageEntry {
     /// A tar archive of images: a file relative to the spec, or a URL with `sha256`. Only k3s takes a
     /// compressed one.
@@ -20,6 +21,9 @@ pub struct ImageEntry {
     pub sha256: Option<Sha256>,
     /// Gives it only to nodes of this architecture.
     pub arch: Option<Arch>,
+    /// `validate` passes while a local `source` cannot be read, and says so. `apply` still needs it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub check_at_apply: bool,
 }
 
 impl ImageEntry {
