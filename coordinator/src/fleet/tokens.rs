@@ -56,7 +56,8 @@ pub struct UserDataReply {
     /// For `nocloud`: the seed's other file.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub meta_data: Option<String>,
-    pub token_id: TokenId,
+    /// None for a Talos machine config, which holds no token.
+    pub token_id: Option<TokenId>,
     pub warnings: Vec<String>,
 }
 
@@ -139,7 +140,7 @@ impl Coordinator {
         // Only now, so that a request that is refused has revoked nothing.
         edit.commit().await?;
         let meta_data = is_seed.then(|| user_data::meta_data(&token.id, token.terms.name.as_ref()));
-        Ok(UserDataReply { user_data, meta_data, token_id: token.id, warnings })
+        Ok(UserDataReply { user_data, meta_data, token_id: Some(token.id), warnings })
     }
 
     /// The parts of the user-data that the request's `name`, `vars` and `token_id` give, and warnings.

@@ -137,7 +137,8 @@ impl Destination {
         match self {
             Self::Text => output::text(user_data),
             Self::Json => {
-                let mut object = json!({ "userData": user_data, "tokenId": reply.token_id });
+                let token_id = reply.token_id.as_ref().map_or("", |id| id.as_str());
+                let mut object = json!({ "userData": user_data, "tokenId": token_id });
                 if let Some(meta_data) = &reply.meta_data {
                     object["metaData"] = json!(meta_data);
                 }
