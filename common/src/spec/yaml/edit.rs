@@ -68,7 +68,7 @@ impl Node {
     }
 
     fn holding(&self, value: Value) -> Self {
-        Self { at: self.at, value: Rc::new(value) }
+        Self { value: Rc::new(value), ..self.clone() }
     }
 
     fn quoted(&self, text: &str) -> Self {
