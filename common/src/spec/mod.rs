@@ -1,7 +1,5 @@
 //! The cluster spec: reading it, checking it, and deriving one node's setup from it.
 
-pub mod talos;
-
 mod addons;
 mod backup;
 mod check;

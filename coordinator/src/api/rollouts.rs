@@ -25,8 +25,7 @@ async fn get_rollout(
     State(coordinator): State<Shared>,
     Path(cluster): Path<String>,
 ) -> Result<Json<RolloutStatus>> {
-    let rollout = coordinator.cluster_statuses(Some(&cluster)).await?.remove(0).rollout;
-    rollout.map(Json).ok_or_else(|| crate::talos::needs_an_agent(&cluster))
+    Ok(Json(coordinator.cluster_statuses(Some(&cluster)).await?.remove(0).rollout))
 }
 
 /// Begin no further turn

@@ -4,11 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use muster_common::distro::Role;
-use muster_common::ids::PoolName;
-use muster_common::ports::Port;
 use muster_common::secret::Content;
-use muster_common::spec::talos::{self, TalosBlueprint};
 use muster_common::spec::{self, Reading, Severity, Spec, SpecText};
 
 use super::archives::Archive;
@@ -18,8 +14,6 @@ use crate::fleet::{ApplyRequest, refusal_of};
 pub struct SpecFile {
     name: String,
     reading: Reading,
-    /// In place of the reading's spec.
-    talos: Option<TalosBlueprint>,
     request: ApplyRequest,
     archives: Vec<Archive>,
 }
@@ -27,11 +21,7 @@ pub struct SpecFile {
 impl SpecFile {
     pub fn read(path: &Path) -> Result<Self> {
         let text = SpecText::read(path)?;
-        let source = &mut |name: &str| text.source(name);
-        let (talos, (mut reading, sources)) = match talos::read(&text.bytes, source) {
-            Some((Reading { spec, problems }, sources)) => (spec, (Reading { spec: None, problems }, sources)),
-            None => (None, spec::read(&text.bytes, source)),
-        };
+        let (mut reading, sources) = spec::read(&text.bytes, &mut |name| text.source(name));
         let SpecText { name, bytes, folder } = text;
         let (mut archives, mut digests) = (Vec::new(), BTreeMap::new());
         for entry in reading.spec.iter_mut().flat_map(Spec::local_images) {
@@ -52,14 +42,12 @@ impl SpecFile {
             archives,
             name,
             reading,
-            talos,
         })
     }
 
     /// The cluster's name, or nothing if the spec is not valid.
     pub fn cluster(&self) -> String {
-        let name = self.reading.spec.as_ref().map(|spec| &spec.name);
-        name.or(self.talos.as_ref().map(|talos| &talos.spec.name)).map(ToString::to_string).unwrap_or_default()
+        self.reading.spec.as_ref().map(|spec| spec.name.to_string()).unwrap_or_default()
     }
 
     /// Refuses what the coordinator would refuse, and prints warnings.
@@ -71,14 +59,11 @@ impl SpecFile {
         Ok((self.request, self.archives))
     }
 
-    /// If the spec is valid. Its problems are printed.
-    pub fn needed_ports(&self) -> Result<Vec<Port>> {
+    /// The spec, if it is valid. Its problems are printed.
+    pub fn into_spec(self) -> Result<Spec> {
         self.print_problems();
-        match (&self.reading.spec, &self.talos) {
-            (Some(spec), _) => Ok(spec.needed_ports()),
-            (_, Some(talos)) => Ok(talos.needed_ports()),
-            _ => bail!("{} is not valid", self.name),
-        }
+        let Some(spec) = self.reading.spec else { bail!("{} is not valid", self.name) };
+        Ok(spec)
     }
 
     fn print_problems(&self) {
@@ -105,12 +90,15 @@ impl Validate {
     pub fn run(self) -> Result<()> {
         let file = SpecFile::read(&self.file)?;
         file.print_problems();
-        if let Some(TalosBlueprint { spec, .. }) = &file.talos {
-            let pools = list(spec.pools.iter().map(|(name, pool)| (name, Some(pool.seats()), pool.role)));
-            return output::line(format!("valid: cluster {}, talos, with {pools}", spec.name));
-        }
         let Some(spec) = &file.reading.spec else { bail!("{} is not valid", file.name) };
-        let pools = list(spec.pools.iter().map(|(name, pool)| (name, pool.seats(), pool.role)));
+        let pools = spec.pools.iter().map(|(name, pool)| {
+            format!(
+                "{name} ({} {})",
+                pool.seats().map_or("any number of".to_owned(), |seats| seats.to_string()),
+                pool.role
+            )
+        });
+        let pools = pools.collect::<Vec<_>>().join(", ");
         let unsupported =
             file.reading.problems.iter().any(|problem| problem.severity == Severity::Unsupported);
         let but = if unsupported { "; but `apply` refuses its unsupported fields" } else { "" };
@@ -119,9 +107,4 @@ impl Validate {
             spec.name, spec.distro, spec.version
         ))
     }
-}
-
-fn list<'a>(pools: impl Iterator<Item = (&'a PoolName, Option<u32>, Role)>) -> String {
-    let seats = |seats: Option<u32>| seats.map_or("any number of".to_owned(), |seats| seats.to_string());
-    pools.map(|(name, count, role)| format!("{name} ({} {role})", seats(count))).collect::<Vec<_>>().join(", ")
 }

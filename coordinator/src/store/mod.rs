@@ -14,7 +14,6 @@ mod nodes;
 mod schema;
 mod seal;
 mod settings;
-mod talos;
 mod tasks;
 mod tokens;
 
