@@ -9,6 +9,7 @@ from e2e.checks import assert_works, k0s_only
 from harness import images, paths, proxy
 from harness.cluster import Cluster, pools
 from harness.coordinator import PORT
+from harness.kubectl import Kubectl
 from harness.node import boot
 from harness.sandbox import BRIDGE
 from harness.waiting import wait_for
@@ -17,7 +18,7 @@ COORDINATOR_IPV6 = "fd77::1"
 
 
 def test_behind_a_proxy_with_images_from_an_archive(cluster: Cluster) -> None:
-    """User-data, agent and image pulls use the proxy, and nothing inside the cluster does."""
+    """User-data, agent, tunnel and image pulls use the proxy; nothing inside the cluster does."""
     sandbox = cluster.lab.sandbox
     proxy.start(sandbox)
     cluster.muster.stop()
@@ -60,6 +61,9 @@ def test_behind_a_proxy_with_images_from_an_archive(cluster: Cluster) -> None:
         "http://127.",
     )
     assert [target for target in proxy.asked_for() if target.startswith(inside)] == []
+
+    tunnel = Kubectl(sandbox, cluster.muster.run("kubeconfig", "lab", "--tunnel").stdout)
+    assert tunnel.readiness() == {"control": True, "workers": True}
 
     units = "/etc/systemd/system"
     assert not worker.succeeds("grep", "-rq", proxy.PASSWORD, units, "/run/muster")

@@ -1,6 +1,8 @@
 """kubectl, run in the lab with the kubeconfig that muster hands out."""
 
 import json
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from harness import paths
@@ -23,6 +25,12 @@ class Kubectl:
 
     def run(self, *argv: Arg, check: bool = True) -> Result:
         return self._sandbox.run(*CLI, "--request-timeout=20s", *argv, check=check)
+
+    def start(self, name: str, *argv: Arg, variables: Sequence[str] = ()) -> Path:
+        """Leaves a command running until the lab ends, and returns the file with its output."""
+        output = paths.RUN / f"kubectl-{name}.log"
+        self._sandbox.spawn([*variables, *CLI, *argv], output)
+        return output
 
     def get(self, *argv: str) -> dict[str, Any]:
         return dict(json.loads(self.run("get", "--output=json", *argv).stdout))

@@ -31,6 +31,8 @@ class Node:
         self._machine = name
         self.ip = address(number)
         self.disk = Disk(folder_of(name))
+        # The network namespace whose bridge it is plugged into, if not the lab's own.
+        self.router: str | None = None
         self._sandbox = sandbox
         self._number = number
         self._cgroups = [group / name for group in sandbox.cgroups]
@@ -72,13 +74,17 @@ class Node:
         init = wait_for(f"{self.name} to boot", self._find_init, interval=0.02)
         self._pid_file.write_text(str(init))
 
+    @property
+    def _at_bridge(self) -> str:
+        return f"ip -n {self.router}" if self.router else "ip"
+
     def _plug_in(self) -> None:
         inside, port = f"ip -n {self._machine}", f"port{self._number}"
         # The fixed MAC keeps the neighbours' ARP entries right when the node boots again.
         self._sandbox.shell(f"""
             ip netns add {self._machine}
-            ip link add {port} type veth peer eth0 netns {self._machine}
-            ip link set {port} master {BRIDGE} up
+            {self._at_bridge} link add {port} type veth peer eth0 netns {self._machine}
+            {self._at_bridge} link set {port} master {BRIDGE} up
             {inside} link set lo up
             {inside} link set eth0 address 02:77:00:00:00:{self._number:02x} up
             {inside} address add {self.ip}/24 dev eth0
@@ -99,7 +105,7 @@ class Node:
     def power_off(self) -> None:
         """Kills every process at once. The disk is kept for the next `boot`."""
         assert self._launcher
-        self._sandbox.run("ip", "link", "delete", f"port{self._number}")
+        self._sandbox.shell(f"{self._at_bridge} link delete port{self._number}")
         processes.end(int(self._pid_file.read_text()))
         self._pid_file.unlink()
         self._launcher.wait()

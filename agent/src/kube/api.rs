@@ -2,15 +2,16 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use hyper::StatusCode;
 use muster_common::endpoint::Endpoint;
 use rustls::ClientConfig;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use tokio::net::TcpStream;
 
 use super::{Subject, kubeconfig};
-use crate::net::{Connection, Request, Response, parse_certificates, parse_key, trusting};
+use crate::net::{Connection, Request, Response, dial, parse_certificates, parse_key, trusting};
 use crate::system::Root;
 
 const LIMIT: Duration = Duration::from_secs(8);
@@ -69,6 +70,18 @@ pub(super) fn client_tls(root: &Root, subject: &Subject) -> Result<(Endpoint, Cl
     let tls = trusting(&subject.credentials.server_ca)?
         .with_client_auth_cert(parse_certificates(&access.certificate)?, parse_key(&access.key)?)?;
     Ok((access.server, tls))
+}
+
+/// A bare connection to this controller's API server, once that has answered on another: the kernel
+/// accepts connections even for a server that hangs.
+pub async fn dial_own_server(root: &Root, subject: &Subject) -> Result<TcpStream> {
+    ensure!(subject.role.is_controller(), "it is no controller");
+    let (server, tls) = client_tls(root, subject)?;
+    let probed = async {
+        Connection::open(&server, server.host(), tls).await?;
+        dial(&server).await
+    };
+    probed.await.context("its API server does not answer")
 }
 
 pub fn succeeded(response: &Response) -> Result<()> {

@@ -15,6 +15,7 @@ mod tasks;
 use std::net::IpAddr;
 
 pub use addons::deploy_addons;
+pub use api::dial_own_server;
 pub use labels::watch_labels;
 use muster_common::distro::{Distro, Role};
 use muster_common::endpoint::Endpoint;

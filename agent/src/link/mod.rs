@@ -9,11 +9,17 @@ mod trouble;
 mod upload;
 
 use std::cell::{Cell, RefCell};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 pub use download::{Download, download, downloaded_file};
+use hyper::StatusCode;
+use hyper::header::{CONNECTION, UPGRADE};
+use hyper::upgrade::Upgraded;
 use muster_common::endpoint::CoordinatorUrl;
-use muster_common::wire::{Identity, Instance, Mark, Proxy, ProxyServer, route};
+use muster_common::wire::{
+    Identity, Instance, LONG_POLL, Mark, Proxy, ProxyServer, Reason, TUNNEL_PROTOCOL, TUNNEL_ROUTE, route,
+};
 use rcgen::{CertificateParams, KeyPair};
 pub use receive::receive;
 pub use report::report;
@@ -40,6 +46,8 @@ pub struct Link {
     pub introduced: watch::Sender<bool>,
     /// The coordinator has taken a report from this run of the agent.
     pub reported: watch::Sender<bool>,
+    /// Signals that the coordinator has a connection for the tunnel.
+    pub summons: watch::Sender<()>,
     /// Held during work that an update of the agent must not interrupt.
     pub at_work: tokio::sync::Mutex<()>,
     /// Likewise during a backup, which does not hold up that work.
@@ -82,6 +90,7 @@ impl Link {
             restored: Default::default(),
             introduced: Default::default(),
             reported: Default::default(),
+            summons: Default::default(),
             at_work: Default::default(),
             backing_up: Default::default(),
         })
@@ -90,6 +99,20 @@ impl Link {
     /// Whether a new connection gets through. Dates do not count, since only the way there is in question.
     pub async fn answers(&self) -> bool {
         session::Session::ignoring_dates(self).send(&Request::get(route::TIME)).await.is_ok()
+    }
+
+    /// An operator's connection to the tunnel, unless none comes for a while.
+    pub async fn next_caller(&self) -> Result<Option<Upgraded>, Reason> {
+        let request =
+            Request::get(TUNNEL_ROUTE).header(CONNECTION, "upgrade").header(UPGRADE, TUNNEL_PROTOCOL);
+        let request = request.within(LONG_POLL + Duration::from_secs(10));
+        // Its connection must last until it has been handed over.
+        let mut session = session::Session::new(self);
+        let response = session.begin(&request).await.map_err(|trouble| trouble.reason())?;
+        if response.status() != StatusCode::SWITCHING_PROTOCOLS {
+            return Ok(None);
+        }
+        hyper::upgrade::on(response).await.map(Some).map_err(|error| Reason::new(error.to_string()))
     }
 
     /// Each URL through each proxy, and then directly: a wrong proxy must not cut off its own correction.
@@ -134,7 +157,7 @@ impl Link {
         let _ = self.identity.subscribe().wait_for(Option::is_some).await;
     }
 
-    async fn pause(&self, length: std::time::Duration) {
+    async fn pause(&self, length: Duration) {
         let _ = tokio::time::timeout(length, self.restored.notified()).await;
     }
 }

@@ -6,7 +6,7 @@ use hyper::body::Incoming;
 use hyper::header::HeaderName;
 use muster_common::pin::{Dates, client_config};
 use muster_common::timestamp::Timestamp;
-use muster_common::wire::{AGENT_SERVER_NAME, Clock, INSTANCE_HEADER, Reason, route};
+use muster_common::wire::{AGENT_SERVER_NAME, Clock, INSTANCE_HEADER, Reason, TUNNEL_HEADER, route};
 use rustls::ClientConfig;
 use rustls::pki_types::PrivateKeyDer;
 
@@ -41,9 +41,16 @@ impl<'a> Session<'a> {
     pub async fn begin(&mut self, request: &Request) -> Result<hyper::Response<Incoming>, Trouble> {
         let request = request
             .clone()
-            .header(HeaderName::from_static(INSTANCE_HEADER), self.link.instance().to_string());
+            .header(HeaderName::from_static(INSTANCE_HEADER), self.link.instance().to_string())
+            .header(HeaderName::from_static(TUNNEL_HEADER), "1");
         let response = self.exchange(&request).await?;
-        if response.status().is_success() || response.status() == StatusCode::RANGE_NOT_SATISFIABLE {
+        if response.headers().contains_key(TUNNEL_HEADER) {
+            self.link.summons.send_replace(());
+        }
+        let status = response.status();
+        if status.is_success()
+            || matches!(status, StatusCode::RANGE_NOT_SATISFIABLE | StatusCode::SWITCHING_PROTOCOLS)
+        {
             return Ok(response);
         }
         let refusal = Response::read(response, BODY_LIMIT).await?;

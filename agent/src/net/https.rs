@@ -152,7 +152,11 @@ impl Connection {
         let stream: Box<dyn Stream> = Box::new(stream);
         let (sender, connection) =
             http1::Builder::new().max_buf_size(LARGEST_BUFFER).handshake(TokioIo::new(stream)).await?;
-        Ok(Self { sender, driver: tokio::spawn(connection).abort_handle(), authority: endpoint.to_string() })
+        Ok(Self {
+            sender,
+            driver: tokio::spawn(connection.with_upgrades()).abort_handle(),
+            authority: endpoint.to_string(),
+        })
     }
 
     /// Sends a request, and leaves the answer's body to be streamed.

@@ -8,6 +8,7 @@ mod partial;
 mod proxy;
 mod web;
 
+pub use dial::dial;
 pub use https::{Connection, Request, Response, parse_certificates, parse_key, trusting};
 pub use partial::Partial;
 pub use proxy::reach;

@@ -2,17 +2,19 @@
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use http_body_util::{BodyExt, Full};
 use hyper::body::{Bytes, Incoming};
 use hyper::service::service_fn;
+use hyper::upgrade::Upgraded;
 use hyper_util::rt::TokioIo;
 use muster_common::digest::Sha256;
 use muster_common::pin::crypto_provider;
 use muster_common::timestamp::Timestamp;
 use muster_common::wire::{
-    AGENT_SERVER_NAME, Assignment, Delivery, Generation, Refusal, RefusalCode, Report, route,
+    AGENT_SERVER_NAME, Assignment, Delivery, Generation, Refusal, RefusalCode, Report, TUNNEL_HEADER,
+    TUNNEL_ROUTE, route,
 };
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, date_time_ymd};
 use rustls::pki_types::PrivateKeyDer;
@@ -24,6 +26,9 @@ use tokio::sync::watch;
 use tokio_rustls::TlsAcceptor;
 
 use crate::system::Root;
+
+/// An answer that is sent as the tunnel's header.
+const SUMMONS: (u16, &str) = (204, "summons");
 
 #[derive(Default)]
 pub struct World {
@@ -38,11 +43,16 @@ pub struct World {
     /// `METHOD path`, with the range or body after it where Kubernetes or a download got one.
     pub requests: Vec<String>,
     pub report: Option<Report>,
+    /// Ends one wait for an assignment with a summons to the tunnel.
+    pub summons: bool,
+    /// A connection waits for the tunnel.
+    pub calling: bool,
 }
 
 pub struct Server {
     pub port: u16,
     pub world: watch::Sender<World>,
+    pub picked_up: Mutex<Option<Upgraded>>,
     ca: Arc<CertifiedIssuer<'static, KeyPair>>,
     /// The mock certifies the key that it finds there, so an agent that has not stored it fails.
     node: Root,
@@ -86,7 +96,13 @@ impl Server {
             .with_single_cert(chain, PrivateKeyDer::Pkcs8(key.serialize_der().into()))
             .unwrap();
         let port = address.port();
-        let server = Arc::new(Self { port, world: watch::Sender::default(), ca, node: node.clone() });
+        let server = Arc::new(Self {
+            port,
+            world: watch::Sender::default(),
+            picked_up: Mutex::default(),
+            ca,
+            node: node.clone(),
+        });
         tokio::spawn(server.clone().accept(listener, Arc::new(tls).into()));
         server
     }
@@ -127,19 +143,23 @@ impl Server {
                 let known =
                     session.peer_certificates().is_some() && session.server_name() == Some(AGENT_SERVER_NAME);
                 let service = service_fn(|request| async {
-                    let (status, body) = server.answer(request, known).await;
-                    Ok::<_, Infallible>(
-                        hyper::Response::builder().status(status).body(Full::new(Bytes::from(body))).unwrap(),
-                    )
+                    let (status, body) = server.clone().answer(request, known).await;
+                    let mut head = hyper::Response::builder().status(status);
+                    if (status, body.as_str()) == SUMMONS {
+                        head = head.header(TUNNEL_HEADER, "1");
+                    }
+                    Ok::<_, Infallible>(head.body(Full::new(Bytes::from(body))).unwrap())
                 });
                 let _ = hyper::server::conn::http1::Builder::new()
                     .serve_connection(TokioIo::new(stream), service)
+                    .with_upgrades()
                     .await;
             });
         }
     }
 
-    async fn answer(&self, request: hyper::Request<Incoming>, known: bool) -> (u16, String) {
+    async fn answer(self: Arc<Self>, mut request: hyper::Request<Incoming>, known: bool) -> (u16, String) {
+        let upgrade = hyper::upgrade::on(&mut request);
         let (head, body) = request.into_parts();
         let body = String::from_utf8(body.collect().await.unwrap().to_bytes().into()).unwrap();
         let (path, line) = (head.uri.path(), format!("{} {}", head.method, head.uri.path()));
@@ -155,6 +175,13 @@ impl Server {
                 .get(&line)
                 .map_or((404, String::new()), |found| (200, found.to_string()));
         }
+        if path == TUNNEL_ROUTE {
+            while !self.world.send_if_modified(|world| std::mem::take(&mut world.calling)) {
+                let _ = self.world.subscribe().wait_for(|world| world.calling).await;
+            }
+            tokio::spawn(async move { *self.picked_up.lock().unwrap() = upgrade.await.ok() });
+            return (101, String::new());
+        }
         if path == route::RENEW {
             self.world.send_modify(|world| {
                 _ = world.refusal.take_if(|code| *code == RefusalCode::CertificateExpired)
@@ -164,8 +191,13 @@ impl Server {
             let is_news = |delivery: &Delivery| head.uri.query() != Some(&format!("have={}", delivery.tag));
             let mut changes = self.world.subscribe();
             let _ = changes
-                .wait_for(|world| world.refusal.is_some() || world.delivery.as_ref().is_some_and(is_news))
+                .wait_for(|world| {
+                    world.summons || world.refusal.is_some() || world.delivery.as_ref().is_some_and(is_news)
+                })
                 .await;
+            if self.world.send_if_modified(|world| std::mem::take(&mut world.summons)) {
+                return (SUMMONS.0, SUMMONS.1.to_owned());
+            }
         }
         if let Some(code) = self.world.borrow().refusal {
             return (403, json!(Refusal::new(code, "so it is")).to_string());

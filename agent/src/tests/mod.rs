@@ -13,6 +13,7 @@ mod link;
 mod members;
 mod orders;
 mod scripts;
+mod tunnel;
 mod turns;
 mod updates;
 

@@ -1,18 +1,19 @@
 //! The routes of `muster_common::wire`. None names a node: its certificate does.
 
 use axum::extract::{DefaultBodyLimit, Path, Query, Request, State};
-use axum::http::StatusCode;
+use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Extension, Json, Router};
 use muster_common::digest::Sha256;
 use muster_common::timestamp::Timestamp;
-use muster_common::wire::{Clock, Enroll, Identity, Renew, Report, route};
+use muster_common::wire::{Clock, Enroll, Identity, Renew, Report, TUNNEL_HEADER, route};
 use serde::Deserialize;
 
 use super::callers::{Member, Renewer};
 use super::{Peer, Shared, send_file};
 use crate::error::Result;
+use crate::tunnel::Release;
 
 pub(super) const LARGEST_BODY: usize = 256 << 10;
 
@@ -52,11 +53,18 @@ async fn assignment(
     State(coordinator): State<Shared>,
     Member(node): Member,
     Query(query): Query<Have>,
+    headers: HeaderMap,
 ) -> Result<Response> {
-    Ok(match coordinator.next_assignment(&node, query.have).await? {
-        Some(delivery) => Json(delivery).into_response(),
-        None => StatusCode::NO_CONTENT.into_response(),
-    })
+    let release = if headers.contains_key(TUNNEL_HEADER) { Release::Current } else { Release::Earlier };
+    Ok(tokio::select! {
+            delivery = coordinator.next_assignment(&node, query.have) => match delivery? {
+                Some(delivery) => Json(delivery).into_response(),
+                None => StatusCode::NO_CONTENT.into_response(),
+            },
+            () = coordinator.tunnels.summons(&node.id, release) => {
+    (StatusCode::NO_CONTENT, [(TUNNEL_HEADER, "1")]).into_response()
+    }
+        })
 }
 
 async fn report(

@@ -94,6 +94,16 @@ pub struct CredentialRequest {
     pub server_ca: Sha256,
     /// 24 hours unless given; at most 10 years.
     pub expires_in_seconds: Option<u64>,
+    /// Whether the certificate also opens the cluster's tunnel.
+    // Left out if false, since an earlier coordinator refuses the field.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub tunnel: bool,
+}
+
+impl CredentialRequest {
+    pub fn new(server_ca: Sha256, lifetime: Duration, tunnel: bool) -> Self {
+        Self { server_ca, expires_in_seconds: Some(lifetime.as_secs()), tunnel }
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -119,7 +129,8 @@ async fn credential(
     let lifetime = checked_lifetime(request.expires_in_seconds).map_err(Error::Refused)?;
     // A certificate's dates have whole seconds.
     let expires_at = Timestamp::from_millis(Timestamp::now().millis() / 1000 * 1000) + lifetime;
-    let (certificate, key) = coordinator.credential(&cluster, request.server_ca, lifetime, &by.0).await?;
+    let (certificate, key) =
+        coordinator.credential(&cluster, request.server_ca, lifetime, request.tunnel, &by.0).await?;
     Ok(Json(Credential { certificate, key, expires_at }))
 }
 

@@ -1,5 +1,7 @@
 //! Handing out an administrator's credentials.
 
+mod carriers;
+
 use std::time::Duration;
 
 use muster_common::digest::Sha256;
@@ -10,6 +12,7 @@ use muster_common::timestamp::Timestamp;
 use super::Coordinator;
 use crate::error::{Error, Result};
 use crate::store::{Cluster, Event, EventKind};
+use crate::tunnel::Pass;
 
 impl Coordinator {
     pub async fn kubeconfig(&self, name: &str, lifetime: Duration, operator: &str) -> Result<Secret> {
@@ -32,17 +35,26 @@ impl Coordinator {
         name: &str,
         server_ca: Sha256,
         lifetime: Duration,
+        tunnel: bool,
         operator: &str,
     ) -> Result<(String, Secret)> {
         let cluster = self.cluster_named(name).await?;
         let secrets = &cluster.definition.secrets;
         if Sha256::of(secrets.server_ca()?) != server_ca {
+            let flags = if tunnel { "--exec --tunnel" } else { "--exec" };
             return Err(Error::conflict(format!(
-                "this kubeconfig is for an earlier cluster named {name}; get another with `muster kubeconfig {name} --exec`"
+                "this kubeconfig is for an earlier cluster named {name}; get another with `muster kubeconfig {name} {flags}`"
             )));
         }
-        let credential = secrets.administrator(lifetime)?;
-        self.note_issue(&cluster, "a credential for kubectl", lifetime, operator).await?;
+        let (credential, what) = if tunnel {
+            let mark = |key: &[u8], expires| {
+                Pass { cluster: cluster.id().clone(), expires }.mark(&self.authority, key)
+            };
+            (secrets.marked_administrator(lifetime, mark)?, "a credential for kubectl and the tunnel")
+        } else {
+            (secrets.administrator(lifetime)?, "a credential for kubectl")
+        };
+        self.note_issue(&cluster, what, lifetime, operator).await?;
         Ok(credential)
     }
 

@@ -14,6 +14,7 @@ use rcgen::{
     CertificateParams, CertificateSigningRequestParams, DnType, Issuer, KeyPair, PublicKeyData,
     SubjectPublicKeyInfo,
 };
+use ring::hmac;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, CertificateSigningRequestDer, PrivateKeyDer};
 use rustls::sign::CertifiedKey;
@@ -23,6 +24,8 @@ use x509_parser::prelude::{FromDer, X509CertificationRequest};
 use super::{Pair, YEAR, leaf_params};
 
 const NODE_LIFETIME: Duration = YEAR;
+/// Short enough for a field of a certificate's subject.
+const TAG_LENGTH: usize = 24;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct AuthorityKeys {
@@ -101,6 +104,17 @@ impl Authority {
 
     pub fn fingerprint(&self) -> Sha256 {
         Sha256::of(&self.root)
+    }
+
+    /// Shows later that this coordinator made the statement, with nothing stored.
+    pub fn tag(&self, statement: &str) -> Vec<u8> {
+        let key = hmac::Key::new(hmac::HMAC_SHA256, self.keys.root.key.expose().as_bytes());
+        hmac::sign(&key, statement.as_bytes()).as_ref()[..TAG_LENGTH].to_vec()
+    }
+
+    pub fn made_tag(&self, statement: &str, tag: &[u8]) -> bool {
+        // By their digests, so that the time taken says nothing of the right tag.
+        Sha256::of(self.tag(statement)) == Sha256::of(tag)
     }
 
     /// Nothing of the request but its key goes into the certificate.

@@ -13,7 +13,7 @@ use muster_common::secret::Secret;
 use muster_common::timestamp::Timestamp;
 use muster_common::wire::{ControllerCredentials, Credentials};
 use muster_common::{random_bytes, random_text};
-use rcgen::{DnType, ExtendedKeyUsagePurpose, KeyPair};
+use rcgen::{CertificateParams, DnType, ExtendedKeyUsagePurpose, KeyPair, PublicKeyData};
 use serde::{Deserialize, Serialize};
 
 use super::{Pair, YEAR, leaf_params};
@@ -107,11 +107,23 @@ impl ClusterSecrets {
 
     /// A new certificate, which Kubernetes cannot revoke, and its key.
     pub fn administrator(&self, lifetime: Duration) -> Result<(String, Secret)> {
-        let mut params =
-            leaf_params("muster-admin", ExtendedKeyUsagePurpose::ClientAuth, Timestamp::now(), lifetime);
-        params.distinguished_name.push(DnType::OrganizationName, "system:masters");
+        let params = administrator_params(Timestamp::now(), lifetime);
         let Pair { certificate, key } = Pair::new(&params, Some(&self.pair(layout(self.distro).client)?))?;
         Ok((certificate, key))
+    }
+
+    /// The same, with what `mark` makes of its public key and its expiry as its organizational unit.
+    pub fn marked_administrator(
+        &self,
+        lifetime: Duration,
+        mark: impl FnOnce(&[u8], Timestamp) -> String,
+    ) -> Result<(String, Secret)> {
+        let (key, now) = (KeyPair::generate_for(&rcgen::PKCS_ECDSA_P384_SHA384)?, Timestamp::now());
+        let mut params = administrator_params(now, lifetime);
+        let mark = mark(&key.subject_public_key_info(), now + lifetime);
+        params.distinguished_name.push(DnType::OrganizationalUnitName, mark);
+        let certificate = params.signed_by(&key, &self.pair(layout(self.distro).client)?.issuer()?)?;
+        Ok((certificate.pem(), Secret::new(key.serialize_pem())))
     }
 
     pub fn kubeconfig(&self, cluster: &ClusterName, server: &Endpoint, lifetime: Duration) -> Result<Secret> {
@@ -134,4 +146,10 @@ impl ClusterSecrets {
         };
         Ok(Pair { certificate: file("crt")?.expose().to_owned(), key: file("key")?.clone() })
     }
+}
+
+fn administrator_params(now: Timestamp, lifetime: Duration) -> CertificateParams {
+    let mut params = leaf_params("muster-admin", ExtendedKeyUsagePurpose::ClientAuth, now, lifetime);
+    params.distinguished_name.push(DnType::OrganizationName, "system:masters");
+    params
 }

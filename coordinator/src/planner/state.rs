@@ -9,6 +9,7 @@ use muster_common::wire::{Peer, Standing};
 use serde::{Deserialize, Serialize};
 
 use super::turn::Rollout;
+use crate::tunnel::Carrier;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -150,6 +151,16 @@ impl ControlPlane {
 
     pub fn member_count(&self) -> usize {
         self.with(Membership::Member).count()
+    }
+
+    /// The controllers that a tunnel may lead to.
+    pub fn carriers(&self) -> impl Iterator<Item = Carrier> {
+        self.with(Membership::Member).map(|(id, member)| Carrier {
+            id: id.clone(),
+            name: member.name.clone(),
+            online: member.online,
+            serving: member.standing.serving,
+        })
     }
 
     pub fn rollout(&self) -> &Rollout {

@@ -9,7 +9,7 @@ use axum::Router;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
-
+use nix::sys::socket::{setsockopt, sockopt};
 use rustls::server::Acceptor;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
@@ -20,6 +20,7 @@ use super::tls::Tls;
 use crate::api::{self, Peer};
 use crate::fleet::Coordinator;
 use crate::pki::NodeClaim;
+use crate::tunnel;
 
 const HANDSHAKE_LIMIT: Duration = Duration::from_secs(20);
 /// Longer than the pause between an agent's heartbeats.
@@ -50,21 +51,29 @@ pub async fn serve(listener: TcpListener, coordinator: Arc<Coordinator>, tls: Tl
 
 impl Entrance {
     async fn welcome(self: Arc<Self>, stream: TcpStream, address: IpAddr) -> Result<()> {
-        stream.set_nodelay(true)?;
+        tune(&stream)?;
         let mut first = [0];
         timeout(HANDSHAKE_LIMIT, stream.peek(&mut first)).await??;
         if first != [TLS_HANDSHAKE_RECORD] {
             return self.converse(stream, Peer { address, encrypted: false, claim: None }).await;
         }
         let hello = timeout(HANDSHAKE_LIMIT, LazyConfigAcceptor::new(Acceptor::default(), stream)).await??;
+        let is_tunnel = hello.client_hello().server_name() == Some(tunnel::SERVER_NAME);
         let config = self.tls.config_for(&self.coordinator.authority, hello.client_hello().server_name())?;
         let stream = timeout(HANDSHAKE_LIMIT, hello.into_stream(config)).await??;
+        if is_tunnel {
+            return tunnel::proxy::serve(&self.coordinator, stream).await;
+        }
         let leaf = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
         let claim = leaf.map(|leaf| NodeClaim::of(leaf)).transpose()?;
         self.converse(stream, Peer { address, encrypted: true, claim }).await
     }
 
-    async fn converse(&self, stream: impl AsyncRead + AsyncWrite + Unpin, peer: Peer) -> Result<()> {
+    async fn converse(
+        &self,
+        stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+        peer: Peer,
+    ) -> Result<()> {
         let router = TowerToHyperService::new(self.router.clone());
         let service = service_fn(move |mut request: hyper::Request<hyper::body::Incoming>| {
             request.extensions_mut().insert(peer.clone());
@@ -72,6 +81,16 @@ impl Entrance {
         });
         let mut http = hyper::server::conn::http1::Builder::new();
         http.timer(TokioTimer::new()).header_read_timeout(IDLE_LIMIT);
-        Ok(http.serve_connection(TokioIo::new(stream), service).await?)
+        Ok(http.serve_connection(TokioIo::new(stream), service).with_upgrades().await?)
     }
+}
+
+/// A tunnel has no idle limit. Probes keep its place in a NAT, and end it if its peer has vanished.
+fn tune(stream: &TcpStream) -> Result<()> {
+    stream.set_nodelay(true)?;
+    setsockopt(stream, sockopt::KeepAlive, &true)?;
+    setsockopt(stream, sockopt::TcpKeepIdle, &25)?;
+    setsockopt(stream, sockopt::TcpKeepInterval, &10)?;
+    setsockopt(stream, sockopt::TcpKeepCount, &4)?;
+    Ok(())
 }

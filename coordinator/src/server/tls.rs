@@ -14,6 +14,7 @@ use rustls::sign::SingleCertAndKey;
 use rustls::{DigitallySignedStruct, DistinguishedName, RootCertStore, ServerConfig, SignatureScheme};
 
 use crate::pki::Authority;
+use crate::tunnel;
 
 /// Well within the certificate's year.
 const REISSUE_AFTER: Duration = Duration::from_secs(7 * 86_400);
@@ -28,6 +29,7 @@ struct Configs {
     made: SystemTime,
     for_agents: Arc<ServerConfig>,
     for_people: Arc<ServerConfig>,
+    for_tunnels: Arc<ServerConfig>,
 }
 
 impl Tls {
@@ -40,8 +42,11 @@ impl Tls {
         if !current.made.elapsed().is_ok_and(|age| age < REISSUE_AFTER) {
             *current = Configs::new(authority, &self.hosts)?;
         }
-        Ok(if server_name == Some(AGENT_SERVER_NAME) { &current.for_agents } else { &current.for_people }
-            .clone())
+        Ok(match server_name {
+            Some(AGENT_SERVER_NAME) => current.for_agents.clone(),
+            Some(tunnel::SERVER_NAME) => current.for_tunnels.clone(),
+            _ => current.for_people.clone(),
+        })
     }
 }
 
@@ -54,27 +59,45 @@ impl Configs {
             WebPkiClientVerifier::builder_with_provider(Arc::new(roots), crypto_provider()).build()?;
         let start =
             ServerConfig::builder_with_provider(crypto_provider()).with_safe_default_protocol_versions()?;
-        let for_agents = start.clone().with_client_cert_verifier(Arc::new(AnyDate(nodes)));
+        let for_agents = start.clone().with_client_cert_verifier(Arc::new(Lenient::AnyDate(nodes.clone())));
+        let for_tunnels = start.clone().with_client_cert_verifier(Arc::new(Lenient::AnyIssuer(nodes)));
+        let as_proxy = SingleCertAndKey::from(authority.certify_server(&[tunnel::SERVER_NAME.to_owned()])?);
         Ok(Self {
             made: SystemTime::now(),
             for_agents: Arc::new(for_agents.with_cert_resolver(certificate.clone())),
+            for_tunnels: Arc::new(for_tunnels.with_cert_resolver(Arc::new(as_proxy))),
             for_people: Arc::new(start.with_no_client_auth().with_cert_resolver(certificate)),
         })
     }
 }
 
-/// Lets an expired certificate through, so that it can be renewed; each route then checks the date on
-/// record. No certificate is fine too, for enrollment.
+/// Has a peer prove that it holds its certificate's key, and leaves part of the check for later. No
+/// certificate is fine too: a newcomer has none, and others are then told why they are refused.
 #[derive(Debug)]
-struct AnyDate(Arc<dyn ClientCertVerifier>);
+enum Lenient {
+    /// An expired node's can be renewed; each route checks the date on record.
+    AnyDate(Arc<dyn ClientCertVerifier>),
+    /// kubectl's is from its cluster's CA, and what counts is the pass in it.
+    AnyIssuer(Arc<dyn ClientCertVerifier>),
+}
 
-impl ClientCertVerifier for AnyDate {
+impl Lenient {
+    fn strict(&self) -> &dyn ClientCertVerifier {
+        let (Self::AnyDate(strict) | Self::AnyIssuer(strict)) = self;
+        strict.as_ref()
+    }
+}
+
+impl ClientCertVerifier for Lenient {
     fn client_auth_mandatory(&self) -> bool {
         false
     }
 
     fn root_hint_subjects(&self) -> &[DistinguishedName] {
-        self.0.root_hint_subjects()
+        match self {
+            Self::AnyDate(strict) => strict.root_hint_subjects(),
+            Self::AnyIssuer(_) => &[],
+        }
     }
 
     fn verify_client_cert(
@@ -83,7 +106,10 @@ impl ClientCertVerifier for AnyDate {
         chain: &[CertificateDer<'_>],
         now: UnixTime,
     ) -> Result<ClientCertVerified, rustls::Error> {
-        ignoring_dates(now, |at| self.0.verify_client_cert(leaf, chain, at))
+        match self {
+            Self::AnyDate(strict) => ignoring_dates(now, |at| strict.verify_client_cert(leaf, chain, at)),
+            Self::AnyIssuer(_) => Ok(ClientCertVerified::assertion()),
+        }
     }
 
     fn verify_tls12_signature(
@@ -92,7 +118,7 @@ impl ClientCertVerifier for AnyDate {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        self.0.verify_tls12_signature(message, certificate, signature)
+        self.strict().verify_tls12_signature(message, certificate, signature)
     }
 
     fn verify_tls13_signature(
@@ -101,11 +127,11 @@ impl ClientCertVerifier for AnyDate {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        self.0.verify_tls13_signature(message, certificate, signature)
+        self.strict().verify_tls13_signature(message, certificate, signature)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.0.supported_verify_schemes()
+        self.strict().supported_verify_schemes()
     }
 }
 

@@ -6,14 +6,13 @@ use std::time::Duration;
 use std::{env, fmt};
 
 use anyhow::{Context, Result};
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use muster_common::digest::Sha256;
 use muster_common::span::Span;
 use muster_common::timestamp::Timestamp;
 use serde_json::{Value, json};
 
-use crate::api::kubeconfig::{ApiServer, Credential, CredentialRequest, checked_lifetime};
+use super::route::Route;
+use crate::api::kubeconfig::{Credential, CredentialRequest};
 use crate::cli::client::{Client, Unreachable};
 use crate::cli::credentials::Credentials;
 use crate::files;
@@ -42,41 +41,29 @@ impl FromStr for Ticket {
     }
 }
 
-pub async fn kubeconfig(cluster: &str, lifetime: Duration) -> Result<String> {
-    checked_lifetime(Some(lifetime.as_secs()))?;
-    let credentials = Credentials::find()?;
-    let coordinator = credentials.ca;
-    let api: ApiServer = Client::with(credentials)?.get(&["clusters", cluster, "api-server"], None).await?;
-    let ticket = Ticket { coordinator, cluster: Sha256::of(&api.certificate_authority) };
+pub fn kubeconfig(cluster: &str, coordinator: Sha256, route: &Route, lifetime: Duration) -> Result<String> {
+    let ticket = Ticket { coordinator, cluster: route.server_ca };
     let data_dir = env::var_os("MUSTER_DATA_DIR").and_then(|dir| std::path::absolute(dir).ok());
     let variables: Vec<_> = data_dir
         .iter()
         .map(|dir| json!({"name": "MUSTER_DATA_DIR", "value": dir.to_string_lossy()}))
         .collect();
-    let user = format!("{cluster}-admin");
-    Ok(serde_saphyr::to_string(&json!({
-        "apiVersion": "v1",
-        "kind": "Config",
-        "current-context": cluster,
-        "contexts": [{"name": cluster, "context": {"cluster": cluster, "user": user}}],
-        "clusters": [{"name": cluster, "cluster": {
-            "server": api.url,
-            "certificate-authority-data": STANDARD.encode(&api.certificate_authority),
-        }}],
-        "users": [{"name": user, "user": {"exec": {
-            "apiVersion": PROTOCOL,
-            "command": own_command()?.to_string_lossy(),
-            "args": [
-                "kubeconfig",
-                cluster,
-                format!("--expires={}", Span(Duration::from_secs(lifetime.as_secs()))),
-                format!("--credential-for={ticket}"),
-            ],
-            "env": variables,
-            "interactiveMode": "Never",
-            "installHint": "Install muster and run `muster login`.",
-        }}}],
-    }))?)
+    let mut arguments = vec![
+        "kubeconfig".to_owned(),
+        cluster.to_owned(),
+        format!("--expires={}", Span(Duration::from_secs(lifetime.as_secs()))),
+        format!("--credential-for={ticket}"),
+    ];
+    arguments.extend(route.tunnel.then(|| "--tunnel".to_owned()));
+    let exec = json!({
+        "apiVersion": PROTOCOL,
+        "command": own_command()?.to_string_lossy(),
+        "args": arguments,
+        "env": variables,
+        "interactiveMode": "Never",
+        "installHint": "Install muster and run `muster login`.",
+    });
+    route.kubeconfig(cluster, json!({"exec": exec}))
 }
 
 /// The bare name where that finds this program, so that the file works on other machines too.
@@ -88,14 +75,14 @@ fn own_command() -> Result<PathBuf> {
 }
 
 /// An ExecCredential. One serves for three quarters of its life, and to its end if the coordinator is away.
-pub async fn credential(cluster: &str, ticket: Ticket, lifetime: Duration) -> Result<Value> {
-    let name = Sha256::of(format!("{ticket} {}", lifetime.as_secs()));
+pub async fn credential(cluster: &str, ticket: Ticket, lifetime: Duration, tunnel: bool) -> Result<Value> {
+    let name = Sha256::of(format!("{ticket} {}{}", lifetime.as_secs(), if tunnel { " tunnel" } else { "" }));
     let file =
         files::user_folder("XDG_CACHE_HOME", ".cache").map(|cache| cache.join(format!("kube/{name}.json")));
     let kept = file.as_deref().ok().and_then(recall);
     let credential = match kept {
         Some(kept) if kept.expires_at > Timestamp::now() + lifetime / 4 => kept,
-        kept => match (fetch(cluster, ticket, lifetime).await, kept) {
+        kept => match (fetch(cluster, ticket, lifetime, tunnel).await, kept) {
             (Ok(fresh), _) => {
                 if let Err(error) = file.and_then(|file| keep(&file, &fresh)) {
                     eprintln!("warning: the credential is not cached: {error:#}");
@@ -116,9 +103,8 @@ pub async fn credential(cluster: &str, ticket: Ticket, lifetime: Duration) -> Re
     }}))
 }
 
-async fn fetch(cluster: &str, ticket: Ticket, lifetime: Duration) -> Result<Credential> {
-    let request =
-        CredentialRequest { server_ca: ticket.cluster, expires_in_seconds: Some(lifetime.as_secs()) };
+async fn fetch(cluster: &str, ticket: Ticket, lifetime: Duration, tunnel: bool) -> Result<Credential> {
+    let request = CredentialRequest::new(ticket.cluster, lifetime, tunnel);
     let client = Client::with(Credentials::find_for(ticket.coordinator)?)?;
     client.post(&["clusters", cluster, "credential"], &request).await
 }
