@@ -22,7 +22,6 @@ mod rollout;
 mod serve;
 mod spec_file;
 mod tokens;
-mod tunnel;
 mod wait;
 
 use anyhow::Result;
@@ -58,8 +57,6 @@ enum Command {
     Wait(wait::Wait),
     /// Print an administrator's kubeconfig
     Kubeconfig(kubeconfig::GetKubeconfig),
-    /// Carry connections to a cluster's API through the coordinator
-    Tunnel(tunnel::Tunnel),
     /// List clusters, nodes, tokens, certificates or events
     Get(get::Get),
     /// Show a node's state, why it is in it, and its steps; or what a cluster lacks
@@ -101,7 +98,6 @@ impl Cli {
             Command::UserData(command) => command.run().await,
             Command::Bake(command) => command.run().await,
             Command::Import(command) => command.run(),
-            Command::Tunnel(command) => command.run().await,
             Command::Wait(command) => command.run().await,
             Command::Kubeconfig(command) => command.run().await,
             Command::Get(command) => command.run().await,
