@@ -1,6 +1,7 @@
 //! Rules about pools, and about what each layer says of a node's place in the cluster.
 
 use super::problem::{Path, Problems};
+use super::template::cloud;
 use super::types::{Layer, Spec, Vars, VersionChoice};
 use super::values;
 use crate::distro::Role;
@@ -67,10 +68,12 @@ fn check_pools(spec: &Spec, problems: &Problems<'_>) {
                 );
             }
         }
-        if pool.seats().is_none() && (spec.host.has_secrets() || pool.host.has_secrets()) {
+        let is_open = pool.seats().is_none() && !pool.enrollment.identifies_newcomers();
+        if is_open && (spec.host.has_secrets() || pool.host.has_secrets()) {
             problems.warn(
                 &path,
-                "this pool has no `count`, so anyone who reads its user-data can get its secrets",
+                "this pool has no `count`, so anyone who reads its user-data can get its secrets; set one, or \
+                 `enrollment.approval` or `enrollment.aws`",
             );
         }
     }
@@ -123,12 +126,9 @@ fn check_layer(path: &Path, layer: Layer<'_>, problems: &Problems<'_>) {
             _ => problems.error(&path, "set exactly one of `cidr`, `interface` and `address`"),
         }
     }
-    match layer.external_ip {
-        Some(auto) if auto.0.eq_ignore_ascii_case("auto") => {
-            problems.unsupported(&path.key("externalIP"), "`auto`")
-        }
-        Some(address) => address.check(&path.key("externalIP"), problems, values::address),
-        None => {}
+    if let Some(address) = layer.external_ip.filter(|address| !cloud::is_auto(&address.0)) {
+        let check = |text: &str| values::address(text).map_err(|cause| format!("{cause}, nor `auto`"));
+        address.check(&path.key("externalIP"), problems, check);
     }
 }
 

@@ -1,12 +1,13 @@
 //! Merges cluster, pool and node, and expands templates, to get what one node is to be.
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 
 use super::host::HostScope;
 use super::sources::SourceMap;
-use super::template::{Template, Values, fact};
+use super::template::{Template, Values, cloud, fact};
 use super::types::{Layer, NodeIpChoice, Pool, Spec, Vars};
 use super::{addons, images, native, ports, proxy, registries, values};
 use crate::distro::Version;
@@ -116,7 +117,10 @@ impl<'a> Scope<'a> {
             "cluster.endpoint" => spec.endpoint.as_ref().map(ToString::to_string),
             _ => fact(node.facts, name),
         };
-        value.ok_or_else(|| Reason::new(format!("`{name}` has no value for this node")))
+        value.ok_or_else(|| {
+            cloud::why_lacking(node.facts, name)
+                .unwrap_or_else(|| Reason::new(format!("`{name}` has no value for this node")))
+        })
     }
 
     fn expand(&self, template: &Template) -> Result<String, Reason> {
@@ -152,7 +156,7 @@ impl<'a> Scope<'a> {
             endpoint: spec.endpoint.clone(),
             api_port: self.blueprint.api_port(),
             node_ip: node_ip.map_or(Ok(NodeIp::DefaultRoute), |choice| self.node_ip(choice))?,
-            external_ip: external_ip.map(|ip| self.field("externalIP", ip, values::address)).transpose()?,
+            external_ip: external_ip.map(|ip| self.external_ip(ip)).transpose()?,
             labels,
             taints: taints.into_values().collect(),
             config,
@@ -163,6 +167,16 @@ impl<'a> Scope<'a> {
             proxy: proxy::resolve(spec, &self.layers),
         };
         Ok((settings, reserved))
+    }
+
+    fn external_ip(&self, template: &Template) -> Result<IpAddr, Reason> {
+        if !cloud::is_auto(&self.expand(template)?) {
+            return self.field("externalIP", template, values::address);
+        }
+        values::address(&cloud::external_ip(self.node.facts, self.node.name)?).map_err(|cause| {
+            Reason::new(format!("`externalIP: auto`: the cloud's {cause}"))
+                .with_fix(format!("set `nodes.{}.externalIP` in the spec and apply it", self.node.name))
+        })
     }
 
     fn node_ip(&self, choice: &NodeIpChoice) -> Result<NodeIp, Reason> {

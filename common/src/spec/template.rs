@@ -1,5 +1,7 @@
 //! `{{ name }}` in text. Values are inserted once and never read as templates themselves.
 
+pub(super) mod cloud;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -24,15 +26,6 @@ const NAMES: &[&str] = &[
     "facts.cpus",
     "facts.ipv4",
     "facts.ipv6",
-];
-
-const CLOUD_NAMES: &[&str] = &[
-    "facts.cloud",
-    "facts.instanceId",
-    "facts.region",
-    "facts.zone",
-    "facts.publicIPv4",
-    "facts.publicIPv6",
 ];
 
 /// `{{ "{{" }}` stands for two braces.
@@ -82,13 +75,14 @@ impl Template {
                 Piece::Unclosed => {
                     problems.error(path, "`{{` is not closed; write {{ \"{{\" }} for two braces")
                 }
-                Piece::Name(name) if CLOUD_NAMES.contains(&name) => {
-                    problems.unsupported(path, &format!("`{name}`"))
-                }
+                Piece::Name(name) if cloud::NAMES.contains(&name) => {}
                 Piece::Name(name)
                     if !NAMES.contains(&name) && !name.strip_prefix("vars.").is_some_and(is_var_name) =>
                 {
-                    problems.error(path, unknown("template name", name, &[NAMES, &["vars.NAME"]].concat()));
+                    problems.error(
+                        path,
+                        unknown("template name", name, &[NAMES, cloud::NAMES, &["vars.NAME"]].concat()),
+                    );
                 }
                 _ => {}
             }
@@ -141,7 +135,7 @@ pub(super) fn fact(facts: &Facts, name: &str) -> Option<String> {
         "facts.cpus" => Some(facts.cpus.to_string()),
         "facts.ipv4" => facts.ipv4.map(|ip| ip.to_string()),
         "facts.ipv6" => facts.ipv6.map(|ip| ip.to_string()),
-        _ => None,
+        _ => cloud::fact(facts.cloud.as_ref()?, name),
     }
 }
 

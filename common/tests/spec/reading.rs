@@ -136,7 +136,11 @@ fn a_wrong_spec_names_line_cause_and_nearest_name() {
             "rollout: {window: {start: '24:00', length: 1h}}",
             "f:9:20: error: rollout.window.start: `24:00` is not a time from 00:00 to 23:59",
         ),
-        (K3S, "externalIP: auto", "f:9:1: unsupported: externalIP: `auto` does not work in this release"),
+        (
+            K3S,
+            "externalIP: atuo",
+            "f:9:1: error: externalIP: `atuo` is not an IP address that other machines can reach, nor `auto`",
+        ),
         (K3S, "---\nname: second", "f:10:1: error: a second document; a file holds one cluster"),
     ];
     for (head, line, expected) in cases {

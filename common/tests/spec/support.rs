@@ -30,8 +30,8 @@ pub fn blueprint(text: impl AsRef<[u8]>) -> Blueprint {
     Blueprint { spec, version: "v1.34.3+k0s.0".parse().unwrap(), sources }
 }
 
-pub fn resolve(text: &str, pool: &str, vars: &[(&str, &str)]) -> Result<Resolved, Reason> {
-    let facts = Facts {
+pub fn facts() -> Facts {
+    Facts {
         hostname: "host\nevil: {{ vars.x }}".to_owned(),
         arch: Arch::Amd64,
         os: "debian".to_owned(),
@@ -43,13 +43,25 @@ pub fn resolve(text: &str, pool: &str, vars: &[(&str, &str)]) -> Result<Resolved
         ipv6: None,
         agent_version: "1".to_owned(),
         cloud: None,
-    };
+    }
+}
+
+pub fn resolve(text: &str, pool: &str, vars: &[(&str, &str)]) -> Result<Resolved, Reason> {
+    resolve_with(text, pool, vars, &facts())
+}
+
+pub fn resolve_with(
+    text: &str,
+    pool: &str,
+    vars: &[(&str, &str)],
+    facts: &Facts,
+) -> Result<Resolved, Reason> {
     blueprint(text).resolve(NodeView {
         id: &NodeId::random(),
         name: &"n1".parse().unwrap(),
         pool: &pool.parse().unwrap(),
         vars: &vars.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect(),
-        facts: &facts,
+        facts,
     })
 }
 

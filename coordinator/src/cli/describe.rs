@@ -1,6 +1,7 @@
 //! `describe`: all about one node or cluster, with what needs a person first.
 
 use anyhow::Result;
+use muster_common::wire::CloudFacts;
 
 use super::client::Client;
 use super::nodes::NodeArgument;
@@ -42,8 +43,22 @@ fn describe_cluster(cluster: &ClusterStatus) -> String {
     text
 }
 
+fn describe_cloud(cloud: &CloudFacts) -> String {
+    let parts = [
+        ("instance", cloud.instance_id.clone()),
+        ("type", cloud.instance_type.clone()),
+        ("region", cloud.region.clone()),
+        ("zone", cloud.zone.clone()),
+        ("private", cloud.private_ipv4.map(|ip| ip.to_string())),
+        ("public", cloud.public_ipv4.map(|ip| ip.to_string())),
+        ("IPv6", cloud.public_ipv6.map(|ip| ip.to_string())),
+    ];
+    let known = parts.into_iter().filter_map(|(name, value)| Some(format!(", {name} {}", value?)));
+    format!("{}{}", cloud.name, known.collect::<String>())
+}
+
 fn describe(node: &NodeStatus) -> String {
-    let facts = &node.facts;
+    let (facts, cloud) = (&node.facts, node.facts.cloud.as_ref());
     let memory = facts.memory_bytes as f64 / f64::from(1 << 30);
     let fields = [
         ("Node", Some(format!("{} ({} in {}/{})", node.name, node.role, node.cluster, node.pool))),
@@ -56,6 +71,9 @@ fn describe(node: &NodeStatus) -> String {
             "Machine",
             Some(format!("{}, {}, {} CPUs, {memory:.1} GiB", facts.hostname, facts.arch, facts.cpus)),
         ),
+        ("Cloud", cloud.map(describe_cloud)),
+        ("Provider id", cloud.and_then(|cloud| cloud.provider_id.clone())),
+        ("Metadata", cloud.and_then(|cloud| Some(format!("cannot be read: {}", cloud.trouble.as_ref()?)))),
         (
             "System",
             Some(format!(

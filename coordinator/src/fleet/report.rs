@@ -149,5 +149,9 @@ pub(super) fn clean_facts(mut facts: Facts) -> Facts {
     ] {
         *text = printable(text, LONGEST_WORD);
     }
+    if let Some(cloud) = &mut facts.cloud {
+        cloud.words_mut().into_iter().flatten().for_each(|text| *text = printable(text, LONGEST_LINE));
+        cloud.trouble = cloud.trouble.as_ref().map(|text| printable(text, LONGEST_LINE));
+    }
     facts
 }

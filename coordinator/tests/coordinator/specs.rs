@@ -17,8 +17,11 @@ async fn a_wrong_or_unsupported_spec_stores_nothing() {
     assert_says(&coordinator.apply(&typo).await.unwrap_err(), expected);
     assert_says(&coordinator.run("validate -f spec.yaml").await.unwrap_err(), expected);
 
-    let ahead = spec(&format!("{POOLS}externalIP: auto"));
-    assert_says(&coordinator.apply(&ahead).await.unwrap_err(), "unsupported: externalIP");
+    let ahead = spec(&format!("{POOLS}config: {{network: {{dualStack: {{enabled: true}}}}}}"));
+    assert_says(
+        &coordinator.apply(&ahead).await.unwrap_err(),
+        "unsupported: config.network.dualStack.enabled",
+    );
     assert_says(&coordinator.run("validate -f spec.yaml").await.unwrap(), "but `apply` refuses");
     let past_the_cli = Agent::new(&coordinator, "x").request(Method::POST, "/api/v1/clusters");
     let past_the_cli = past_the_cli
@@ -35,10 +38,10 @@ async fn the_shared_examples_are_valid() {
         return eprintln!("skipped: there is no ../shared");
     }
     let coordinator = Coordinator::started().await;
-    for (name, applies) in [("minimal", true), ("offline", true), ("full", false)] {
+    for name in ["minimal", "offline", "full"] {
         let file = examples.join(format!("{name}.yaml")).display().to_string();
         assert_says(&coordinator.run(&format!("validate -f {file}")).await.unwrap(), "valid: cluster");
-        assert_eq!(coordinator.run(&format!("apply -f {file}")).await.is_ok(), applies, "{name}");
+        coordinator.run(&format!("apply -f {file}")).await.unwrap();
     }
 }
 

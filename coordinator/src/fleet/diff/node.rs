@@ -8,7 +8,7 @@ use muster_common::distro::Arch;
 use muster_common::ids::{NodeId, NodeName, PoolName};
 use muster_common::spec::{Blueprint, NodeView, Vars};
 use muster_common::text::printable;
-use muster_common::wire::{Facts, File, Host, Settings, Setup};
+use muster_common::wire::{Cloud, CloudFacts, Facts, File, Host, Settings, Setup};
 use serde_json::json;
 
 use super::items::{Items, Show};
@@ -51,7 +51,16 @@ pub fn effect_on_newcomer(pool: &PoolName, old: Option<&Blueprint>, new: &Bluepr
         ipv4: Some([192, 0, 2, 1].into()),
         ipv6: Some([0x2001, 0xdb8, 0, 0, 0, 0, 0, 1].into()),
         agent_version: String::new(),
-        cloud: None,
+        cloud: Some(CloudFacts {
+            instance_id: Some("INSTANCE".to_owned()),
+            region: Some("REGION".to_owned()),
+            zone: Some("ZONE".to_owned()),
+            instance_type: Some("TYPE".to_owned()),
+            private_ipv4: Some([192, 0, 2, 1].into()),
+            public_ipv4: Some([203, 0, 113, 1].into()),
+            public_ipv6: Some([0x2001, 0xdb8, 0, 0, 0, 0, 0, 1].into()),
+            ..CloudFacts::of(Cloud::Aws)
+        }),
     };
     let (id, name) = (NodeId::random(), NodeName::from_hostname(&facts.hostname));
     let view = NodeView { id: &id, name: &name, pool, vars: &Vars::new(), facts: &facts };
