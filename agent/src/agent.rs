@@ -4,14 +4,14 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use anyhow::{Context, Result};
-use muster_common::wire::{Artifact, Delivery, Identity};
+use muster_common::wire::{Artifact, Delivery, Facts, Identity};
 use tokio::sync::{Notify, watch};
 
 use crate::link::Link;
 use crate::progress::Board;
 use crate::state::{self, Config, Life, Record, Store};
 use crate::system::{Root, facts};
-use crate::{backup, certificates, drift, kube, link, node, preflight, tunnel, update};
+use crate::{backup, certificates, cloud, drift, kube, link, node, preflight, tunnel, update};
 
 /// Runs until it is dropped. Only a machine whose state cannot be read makes it return.
 pub async fn run(root: Root) -> Result<()> {
@@ -49,6 +49,8 @@ pub async fn run(root: Root) -> Result<()> {
         backup::finish_interrupted(&agent, &link),
         // Operators' connections, from the coordinator to the API server.
         tunnel::serve(&agent, &link),
+        // The cloud's metadata service to `cloud`, and to the board.
+        cloud::watch(&agent),
         // The board to the coordinator.
         link::report(&agent, &link),
     );
@@ -80,6 +82,7 @@ pub(crate) struct Agent {
     /// The kubelet's certificate has expired, so the next pass has it ask for another.
     pub credentials_lapsed: Cell<bool>,
     pub drift: drift::Watch,
+    pub cloud: cloud::Lookout,
     record: RefCell<Record>,
 }
 
@@ -88,7 +91,8 @@ impl Agent {
         let record: Record = store.load(state::RECORD)?.unwrap_or_default();
         let delivery: Option<Delivery> = store.load(state::ASSIGNMENT)?;
         let name = store.load::<Identity>(state::IDENTITY)?.map(|identity| identity.name);
-        let board = Board::new(&root, &store, facts::gather(&root)?, name);
+        let cloud = cloud::Lookout::new(&root, &store);
+        let board = Board::new(&root, &store, Facts { cloud: cloud.facts(), ..facts::gather(&root)? }, name);
         board.take_record(&record);
         if let Some(delivery) = &delivery {
             board.take_assignment(&delivery.assignment);
@@ -105,7 +109,18 @@ impl Agent {
             root,
             store,
             board,
+            cloud,
         })
+    }
+
+    pub fn facts(&self) -> Result<Facts> {
+        Ok(Facts { cloud: self.cloud.facts(), ..facts::gather(&self.root)? })
+    }
+
+    pub fn post_facts(&self) {
+        if let Ok(facts) = self.facts() {
+            self.board.take_facts(facts);
+        }
     }
 
     pub fn record(&self) -> Record {

@@ -4,18 +4,23 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use muster_common::secret::Secret;
 use muster_common::spec::{self, Severity, SpecText, Vars};
-use muster_common::wire::{Host, Proxy, Reason, Remote};
+use muster_common::wire::{CloudFacts, Facts, Host, Proxy, Reason, Remote};
 
 use crate::halt::Halt;
 use crate::host::{Change, Job, Later, Stage, Surroundings, Waits, scripts};
-use crate::net;
 use crate::progress::{Mask, sentence};
 use crate::state::{self, Store};
 use crate::system::{Root, facts};
+use crate::{cloud, net};
+
+/// How long to wait for a fact that the cloud does not have yet, and how often to ask.
+const CLOUD_PATIENCE: Duration = Duration::from_secs(60);
+const CLOUD_PAUSE: Duration = Duration::from_secs(2);
 
 pub struct Request {
     pub file: PathBuf,
@@ -25,7 +30,7 @@ pub struct Request {
 }
 
 pub async fn apply(root: &Root, request: &Request) -> Result<()> {
-    let host = read(root, &request.file, &request.vars)?;
+    let host = Box::pin(read(root, request)).await?;
     let store = if request.dry_run { Store::at(root) } else { Store::open(root)? };
     // Each would take back what the other has set up.
     ensure!(
@@ -54,15 +59,31 @@ pub async fn apply(root: &Root, request: &Request) -> Result<()> {
     Ok(())
 }
 
-/// The host that `file` describes for this machine.
-pub fn read(root: &Root, file: &Path, vars: &Vars) -> Result<Host> {
+/// The host that the file describes for this machine.
+async fn read(root: &Root, Request { file, vars, dry_run, .. }: &Request) -> Result<Host> {
     let text = SpecText::read(file)?;
     let reading = spec::read_host(&text.bytes, &mut |name| text.source(name));
     reading.problems.iter().for_each(|problem| eprintln!("{}", problem.describe(&text.name)));
     let usable = reading.problems.iter().all(|problem| problem.severity == Severity::Warning);
     let section = reading.spec.filter(|_| usable);
     let section = section.with_context(|| format!("{} is refused, and nothing was changed", text.name))?;
-    section.resolve(&facts::gather(root)?, vars).map_err(|reason| anyhow!(sentence(&reason)))
+    let mut facts = Facts { cloud: cloud::detect(root).map(CloudFacts::of), ..facts::gather(root)? };
+    let (began, mut told) = (Instant::now(), None);
+    // A file that needs nothing from the cloud does not ask it.
+    while let Some(name) = facts.cloud.as_ref().map(|cloud| cloud.name)
+        && section.lacks_cloud_fact(&facts, vars)
+    {
+        facts.cloud = Some(cloud::ask(root, name, true).await);
+        let is_awaited =
+            !dry_run && began.elapsed() < CLOUD_PATIENCE && section.lacks_cloud_fact(&facts, vars);
+        let Some(reason) = section.resolve(&facts, vars).err().filter(|_| is_awaited) else { break };
+        if told.as_ref() != Some(&reason) {
+            eprintln!("{}: waiting: {}", cloud::STEP, sentence(&reason));
+        }
+        told = Some(reason);
+        tokio::time::sleep(CLOUD_PAUSE).await;
+    }
+    section.resolve(&facts, vars).map_err(|reason| anyhow!(sentence(&reason)))
 }
 
 struct Local {

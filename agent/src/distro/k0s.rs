@@ -82,6 +82,8 @@ fn arguments(spec: &Spec) -> Vec<String> {
     kubelet.push(format!("--hostname-override={}", spec.assignment.name));
     if spec.role().runs_pods() {
         kubelet.push(format!("--node-ip={}", spec.address.ip));
+        let provider_id = spec.provider_id(kubelet.iter().flat_map(|list| list.split_whitespace()));
+        kubelet.extend(provider_id.map(|argument| format!("--{argument}")));
         if spec.settings.external_cloud_provider {
             arguments.push("--enable-cloud-provider".to_owned());
         }

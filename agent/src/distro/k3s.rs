@@ -76,9 +76,21 @@ fn configure_node(spec: &Spec, config: &mut Map<String, Value>) {
             // k3s passes this only while its own cloud controller is on.
             append(config, "kubelet-arg", vec!["cloud-provider=external".to_owned()]);
         }
+        let provider_id = spec.provider_id(kubelet_arguments(spec.settings));
+        append(config, "kubelet-arg", provider_id.into_iter().collect());
         append(config, "node-label", spec.labels());
         append(config, "node-taint", spec.settings.taints.clone());
     }
+}
+
+/// The user's own, from `config` and from `flags`.
+fn kubelet_arguments(settings: &Settings) -> impl Iterator<Item = &str> {
+    let listed = match settings.config.get("kubelet-arg") {
+        Some(Value::Array(list)) => list.as_slice(),
+        single => single.map(std::slice::from_ref).unwrap_or_default(),
+    };
+    let flags = settings.flags.iter().filter_map(|flag| flag.strip_prefix("--kubelet-arg="));
+    listed.iter().filter_map(Value::as_str).chain(flags)
 }
 
 fn configure_server(spec: &Spec, config: &mut Map<String, Value>) -> Result<()> {

@@ -11,6 +11,7 @@ use muster_common::wire::{Assignment, ControllerCredentials, Peer, Settings};
 use serde_json::{Map, Value};
 
 use super::{k0s, k3s};
+use crate::cloud::Placement;
 use crate::system::network::Address;
 use crate::system::{Root, fs};
 
@@ -36,6 +37,7 @@ pub struct Spec<'a> {
     pub version: &'a Version,
     pub settings: &'a Settings,
     pub address: &'a Address,
+    pub placement: Option<&'a Placement>,
     pub entry: Entry<'a>,
     pub node_password: &'a Secret,
 }
@@ -80,8 +82,19 @@ impl Spec<'_> {
         credentials.ok_or_else(|| anyhow::anyhow!("the assignment lacks a controller's credentials"))
     }
 
+    /// The spec's win over the cloud's.
     pub fn labels(&self) -> Vec<String> {
-        self.settings.labels.iter().map(|(key, value)| format!("{key}={value}")).collect()
+        let mut labels = self.placement.map(|placement| placement.labels.clone()).unwrap_or_default();
+        labels.extend(self.settings.labels.clone());
+        labels.iter().map(|(key, value)| format!("{key}={value}")).collect()
+    }
+
+    /// The kubelet's argument, without dashes, unless the user's own arguments have one.
+    pub fn provider_id<'a>(&self, mut own: impl Iterator<Item = &'a str>) -> Option<String> {
+        let id = self.placement?.provider_id.as_ref()?;
+        let sets_it =
+            |argument: &str| argument.trim_start_matches('-').split('=').next() == Some("provider-id");
+        (!own.any(sets_it)).then(|| format!("provider-id={id}"))
     }
 
     /// The names beyond its own that a controller's API answers to.

@@ -11,14 +11,14 @@ use crate::agent::Agent;
 use crate::cloud;
 use crate::net::Request;
 use crate::state;
-use crate::system::{facts, fs};
+use crate::system::fs;
 
 pub async fn enroll(agent: &Agent, link: &Link, session: &mut Session<'_>) -> Result<(), Trouble> {
     let token = fs::read(&agent.store.path(state::TOKEN))?
         .context("there is no enrollment token; run `muster-agent install` again")?;
     let token = Secret::new(String::from_utf8_lossy(&token));
     let aws = cloud::aws_identity(agent).await;
-    let body = Enroll { token, csr: link.signing_request()?, facts: facts::gather(&agent.root)?, aws };
+    let body = Enroll { token, csr: link.signing_request()?, facts: agent.facts()?, aws };
     adopt(agent, link, session.send(&Request::post(route::ENROLL, &body)).await?.json()?)
 }
 

@@ -12,7 +12,6 @@ use super::trouble::Trouble;
 use crate::agent::{Agent, announce};
 use crate::backoff::{Backoff, PATIENT};
 use crate::net::Request;
-use crate::system::facts;
 
 /// How long a restarted agent looks around before it reports, so that a ready node does not flicker.
 const FIRST_LOOK: Duration = Duration::from_secs(2);
@@ -33,9 +32,7 @@ pub async fn report(agent: &Agent, link: &Link) {
     let mut session = Session::new(link);
     let mut backoff = Backoff::default();
     while !agent.record().removed {
-        if let Ok(facts) = facts::gather(&agent.root) {
-            agent.board.take_facts(facts);
-        }
+        agent.post_facts();
         let request = Request::post(route::REPORT, &*reports.borrow_and_update());
         let stored = match session.send(&request).await {
             Err(Trouble::Dates) => Session::ignoring_dates(link).send(&request).await,

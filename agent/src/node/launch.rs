@@ -11,6 +11,7 @@ use super::order::Way;
 use super::steps::{Stopped, at, fingerprint};
 use super::{Node, address};
 use crate::agent::{Agent, announce};
+use crate::cloud::{self, Placement};
 use crate::distro::{Entry, Layout, Spec, binary, preflight, proxy, ties};
 use crate::halt::Halt;
 use crate::host::write_environment;
@@ -30,6 +31,10 @@ impl Node<'_> {
         let settings = &basis.settings;
         address::post(agent, Some(&basis.address), settings);
         agent.board.mark(&Step::WAITING, StepState::Done);
+        let placement = cloud::placement(agent, assignment.role, settings).map_err(at(cloud::STEP))?;
+        if placement.is_some() {
+            agent.board.mark(&cloud::STEP, StepState::Done);
+        }
         let entry = match way {
             Way::Found { grant, founders } => {
                 check_founder(assignment, basis, founders).map(|()| Entry::Found { grant, founders })
@@ -53,8 +58,9 @@ impl Node<'_> {
         if agent.record().life.is_some_and(|life| life.restart_due) {
             self.stop_for_restart(assignment, basis, &service).await?;
         }
-        let input = (basis, &assignment.name, format!("{entry:?}"), member, &assignment.credentials);
-        let configured = configure(agent, assignment, basis, entry, member, &service);
+        let input =
+            (basis, &assignment.name, format!("{entry:?}"), member, &assignment.credentials, &placement);
+        let configured = configure(agent, assignment, basis, placement.as_ref(), entry, member, &service);
         self.steps.run(Step::CONFIGURE, "writing the distro's configuration", &input, configured).await?;
 
         if let (Way::Found { .. }, Some(restore)) = (way, &assignment.upkeep.restore)
@@ -130,6 +136,7 @@ async fn configure(
     agent: &Agent,
     assignment: &Assignment,
     basis: &Basis,
+    placement: Option<&Placement>,
     entry: Entry<'_>,
     member: bool,
     service: &Service,
@@ -151,6 +158,7 @@ async fn configure(
         let life = record.life.get_or_insert_with(|| Life::begin(assignment, grant));
         life.server = server;
         life.basis = Some(basis.clone());
+        life.placement = placement.cloned();
         life.joined |= member;
         record.node_password = Some(node_password.clone());
     })?;
@@ -166,9 +174,16 @@ async fn configure(
     }
     let settings = &basis.settings;
     let version = basis.running.as_ref().map_or(&assignment.version, |running| &running.version);
-    let plan =
-        Spec { assignment, version, settings, address: &basis.address, entry, node_password: &node_password }
-            .plan()?;
+    let plan = Spec {
+        assignment,
+        version,
+        settings,
+        address: &basis.address,
+        placement,
+        entry,
+        node_password: &node_password,
+    }
+    .plan()?;
     let mut rewritten = plan.write(&agent.root)?;
     if let Some(variables) = &basis.environment {
         rewritten.extend(write_environment(&agent.root, variables)?.then(|| ENVIRONMENT_FILE.to_owned()));

@@ -24,6 +24,7 @@ pub const CONFIG: &str = "config.json";
 pub const TOKEN: &str = "token";
 pub const KEY: &str = "node.key";
 pub const HARDWARE: &str = "hardware.json";
+pub const CLOUD: &str = "cloud.json";
 pub const IDENTITY: &str = "identity.json";
 pub const ASSIGNMENT: &str = "assignment.json";
 pub const RECORD: &str = "record.json";
@@ -114,7 +115,7 @@ impl Store {
     /// Leaves what stays true of the machine when it enrolls as a new node.
     pub fn forget_node(&self) -> Result<()> {
         let record: Record = self.load(RECORD)?.unwrap_or_default();
-        let documents = [IDENTITY, KEY, HARDWARE, ASSIGNMENT, TIMINGS, UPDATE];
+        let documents = [IDENTITY, KEY, HARDWARE, CLOUD, ASSIGNMENT, TIMINGS, UPDATE];
         documents.into_iter().try_for_each(|name| self.remove(name))?;
         self.save(RECORD, &record.for_new_node())
     }

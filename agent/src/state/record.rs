@@ -11,6 +11,7 @@ use muster_common::secret::Secret;
 use muster_common::wire::{Assignment, Running, Settings, Turn, TurnEnd};
 use serde::{Deserialize, Serialize};
 
+use crate::cloud::Placement;
 use crate::system::network::Address;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -73,6 +74,9 @@ pub struct Life {
     pub returning: bool,
     #[serde(default)]
     pub trial: Option<Trial>,
+    /// What its kubelet is told of the cloud.
+    #[serde(default)]
+    pub placement: Option<Placement>,
 }
 
 /// A restart by a turn, from just before the stop until the node is ready or has given up.
@@ -139,6 +143,7 @@ impl Life {
             untie_due: false,
             returning: false,
             trial: None,
+            placement: None,
         }
     }
 }

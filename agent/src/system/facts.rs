@@ -7,6 +7,7 @@ use muster_common::wire::Facts;
 use super::Root;
 use super::network::Network;
 
+/// All but the cloud's, which take time to get.
 pub fn gather(root: &Root) -> Result<Facts> {
     let release = root.text("/etc/os-release") + "\n" + &root.text("/usr/lib/os-release");
     let memory = root.text("/proc/meminfo");

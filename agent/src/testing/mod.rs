@@ -1,12 +1,14 @@
 //! What tests share: a machine in a temporary folder, a server on loopback, and sample documents.
 
 mod machine;
+mod metadata;
 mod rig;
 mod server;
 
 use std::time::{Duration, Instant};
 
 pub use machine::Machine;
+pub use metadata::Metadata;
 use muster_common::digest::Sha256;
 use muster_common::distro::{Distro, Role};
 use muster_common::secret::Secret;
@@ -76,6 +78,7 @@ pub fn plan(distro: Distro, role: Role, settings: serde_json::Value, entry: Entr
         version: &assignment.version,
         settings: &settings,
         address: &address,
+        placement: None,
         entry,
         node_password,
     }
