@@ -15,6 +15,8 @@ pub enum Severity {
     Error,
     /// A valid field that this release cannot carry out, so `apply` refuses it.
     Unsupported,
+    /// A source marked `checkAtApply` that cannot be read yet, so `apply` refuses it.
+    Missing,
     Warning,
 }
 
@@ -56,6 +58,7 @@ impl Problem {
         let severity = match self.severity {
             Severity::Error => "error",
             Severity::Unsupported => "unsupported",
+            Severity::Missing => "missing",
             Severity::Warning => "warning",
         };
         let field = if self.field.is_empty() { String::new() } else { format!("{}: ", self.field) };
@@ -119,6 +122,10 @@ impl<'a> Problems<'a> {
 
     pub fn unsupported(&self, path: &Path, what: &str) {
         self.add(Severity::Unsupported, path, format!("{what} does not work in this release"));
+    }
+
+    pub fn missing(&self, path: &Path, cause: String) {
+        self.add(Severity::Missing, path, cause);
     }
 
     pub fn warn(&self, path: &Path, message: impl ToString) {

@@ -6,7 +6,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::Value;
 
-use crate::secret::{Content, Secret};
+use crate::secret::Secret;
 use crate::spec::problem::{Path, Problems};
 use crate::spec::sources::{Gatherer, Source, SourceMap, is_url};
 use crate::spec::types::Spec;
@@ -24,14 +24,15 @@ pub(super) fn check(spec: &Spec, gatherer: &mut Gatherer<'_>, problems: &Problem
     for (index, name) in spec.manifests.iter().enumerate() {
         let report = |cause: String| problems.error(&Path::of("manifests").index(index), cause);
         let source = match name.trim() {
+            _ if is_inline(name) => Ok(None),
             "" => Err("expected the path of a file or folder".to_owned()),
             url if is_url(url) => {
                 Err("expected a file or folder; save the URL's content beside the spec".into())
             }
-            _ => gatherer.gather(name),
+            _ => gatherer.gather(name).map(Some),
         };
         let Ok(source) = source.map_err(report) else { continue };
-        let files = files(name, source);
+        let files = files(index, name, source);
         if files.is_empty() {
             report("this folder holds no .yaml, .yml or .json file".to_owned());
         }
@@ -49,32 +50,42 @@ pub(super) fn check(spec: &Spec, gatherer: &mut Gatherer<'_>, problems: &Problem
 }
 
 pub(super) fn objects(spec: &Spec, sources: &SourceMap) -> Result<Vec<Object>, String> {
-    let files = spec.manifests.iter().filter_map(|name| Some(files(name, sources.get(name)?))).flatten();
+    let names = spec.manifests.iter().enumerate();
+    let files = names.flat_map(|(index, name)| files(index, name, sources.get(name)));
     files.flat_map(|(file, content)| read_file(&file, content)).collect()
 }
 
+/// An entry with a line break is no path, but the objects themselves.
+fn is_inline(entry: &str) -> bool {
+    entry.trim().contains('\n')
+}
+
 /// A file that is named is read whatever its ending. In a folder, what is hidden is left out.
-fn files<'a>(name: &str, source: &'a Source) -> Vec<(String, &'a Content)> {
+fn files<'a>(index: usize, name: &'a str, source: Option<&'a Source>) -> Vec<(String, &'a [u8])> {
+    if is_inline(name) {
+        return vec![(format!("manifests[{index}]"), name.as_bytes())];
+    }
     let name = name.strip_prefix("./").unwrap_or(name).trim_end_matches('/');
     let is_manifest = |path: &str| {
         ENDINGS.iter().any(|ending| path.to_ascii_lowercase().ends_with(ending))
             && !path.split('/').any(|part| part.starts_with('.'))
     };
     match source {
-        Source::File(content) => vec![(name.to_owned(), content)],
-        Source::Folder(files) => (files.iter())
+        None => Vec::new(),
+        Some(Source::File(content)) => vec![(name.to_owned(), &content.0)],
+        Some(Source::Folder(files)) => (files.iter())
             .filter(|(path, _)| is_manifest(path))
-            .map(|(path, content)| (format!("{name}/{path}"), content))
+            .map(|(path, content)| (format!("{name}/{path}"), &content.0[..]))
             .collect(),
     }
 }
 
-fn read_file(file: &str, content: &Content) -> Vec<Result<Object, String>> {
+fn read_file(file: &str, content: &[u8]) -> Vec<Result<Object, String>> {
     let file = printable(file, 200);
-    match yaml::parse_manifests(&content.0) {
+    match yaml::parse_manifests(content) {
         Ok(documents) => documents.iter().flat_map(|document| read_document(&file, document)).collect(),
         Err(mut problem) => {
-            problem.point_out_invisible_blank(&content.0);
+            problem.point_out_invisible_blank(content);
             vec![Err(format!("{file}:{}: {}", problem.line, problem.message))]
         }
     }

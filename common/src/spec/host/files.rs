@@ -30,6 +30,9 @@ pub struct FileEntry {
     pub encoding: Option<Encoding>,
     /// Instead of `content`: a file or folder relative to the spec, or a URL with `sha256`.
     pub source: Option<String>,
+    /// `validate` passes while `source` cannot be read, and says so. `apply` still needs it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub check_at_apply: bool,
     /// The digest of what the URL in `source` must yield.
     pub sha256: Option<Sha256>,
     /// Instead of `content` or `source`: makes a folder with this owner and mode. What it holds is left alone.
@@ -79,6 +82,7 @@ pub(super) fn check(
                 problems.error(&path.key("sha256"), "this goes with a URL as `source`")
             }
             source => match source.map(|name| gatherer.gather(name).map(drop)) {
+                Some(Err(cause)) if file.check_at_apply => problems.missing(&path.key("source"), cause),
                 Some(Err(cause)) => problems.error(&path.key("source"), cause),
                 _ => check_content(&path, file, &gatherer.sources, problems),
             },

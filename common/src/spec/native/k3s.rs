@@ -74,6 +74,13 @@ const SAME_EVERYWHERE: &str = "cluster-cidr service-cidr cluster-dns cluster-dom
     disable-helm-controller disable-kube-proxy disable-network-policy secrets-encryption \
     secrets-encryption-provider embedded-registry supervisor-metrics https-listen-port";
 
+impl Role {
+    /// Whether k3s knows this key of `config.yaml` on a node of this role.
+    pub fn takes_k3s_setting(self, key: &str) -> bool {
+        look_up(SETTINGS, key.trim_end_matches('+')).is_some_and(|(side, _)| side.includes(self))
+    }
+}
+
 pub(super) fn normalize(site: &Site<'_>, path: &Path, config: &mut Config) {
     config.retain(|_, value| !value.is_null());
     for (key, value) in config {

@@ -4,6 +4,7 @@
 //! that a scalar goes into decides what it means.
 
 mod decode;
+pub mod foreign;
 mod kubernetes;
 mod parse;
 
@@ -24,6 +25,8 @@ pub(super) struct Position {
 #[derive(Debug, Clone)]
 pub(super) struct Node {
     at: Position,
+    /// Tagged `!!binary`, which only another tool's file may be.
+    binary: bool,
     value: Rc<Value>,
 }
 

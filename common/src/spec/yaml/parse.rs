@@ -41,9 +41,20 @@ pub fn parse(bytes: &[u8]) -> Result<Node, Problem> {
 
 /// Every document that is not empty.
 pub fn parse_manifests(bytes: &[u8]) -> Result<Vec<Node>, Problem> {
+    documents(Builder::new(&joined_text(bytes)?, 16 * LARGEST_SOURCES))
+}
+
+/// As other tools read theirs: `!!binary` is its base64 text, and a key may be set twice.
+pub fn parse_foreign(text: &str) -> Result<Vec<Node>, Problem> {
+    documents(Builder { lenient: true, ..Builder::new(text, HEAVIEST) })
+}
+
+pub fn joined_text(bytes: &[u8]) -> Result<String, Problem> {
     // Files that were joined with `cat` have a BOM before each part.
-    let text = to_text(bytes)?.replace("\r\n", "\n").replace("\n\u{feff}", "\n");
-    let mut builder = Builder::new(&text, 16 * LARGEST_SOURCES);
+    Ok(to_text(bytes)?.replace("\r\n", "\n").replace("\n\u{feff}", "\n"))
+}
+
+fn documents(mut builder: Builder<'_>) -> Result<Vec<Node>, Problem> {
     let mut documents = Vec::new();
     loop {
         match builder.next()? {
@@ -87,11 +98,18 @@ struct Builder<'a> {
     anchors: HashMap<usize, Built>,
     weight: usize,
     heaviest: usize,
+    lenient: bool,
 }
 
 impl<'a> Builder<'a> {
     fn new(text: &'a str, heaviest: usize) -> Self {
-        Self { parser: Parser::new_from_str(text), anchors: HashMap::new(), weight: 0, heaviest }
+        Self {
+            parser: Parser::new_from_str(text),
+            anchors: HashMap::new(),
+            weight: 0,
+            heaviest,
+            lenient: false,
+        }
     }
 
     fn next(&mut self) -> Result<(Event<'a>, Position), Problem> {
@@ -114,8 +132,9 @@ impl<'a> Builder<'a> {
         if depth > DEEPEST {
             return Err(too_deep());
         }
+        let binary = self.lenient && event.tag().is_some_and(|tag| tag.original() == "!!binary");
         // Not quoted, since it may be a password.
-        if event.tag().is_some_and(|tag| !is_harmless(tag)) {
+        if !binary && event.tag().is_some_and(|tag| !is_harmless(tag)) {
             return Err(Problem::in_file(
                 at,
                 "this tag is not supported; put quotes around text that starts with `!`",
@@ -142,11 +161,16 @@ impl<'a> Builder<'a> {
                 }
             }
             Event::SequenceStart { .. } => Value::List(self.children(depth, &mut height)?),
-            Event::MappingStart { .. } => Value::Map(to_entries(&self.children(depth, &mut height)?)?),
+            Event::MappingStart { .. } => {
+                Value::Map(to_entries(&self.children(depth, &mut height)?, self.lenient)?)
+            }
             _ => return Err(Problem::in_file(at, "not valid YAML: a value is missing")),
         };
-        let built =
-            Built { node: Node { at, value: Rc::new(value) }, weight: self.weight - weight_before, height };
+        let built = Built {
+            node: Node { at, binary, value: Rc::new(value) },
+            weight: self.weight - weight_before,
+            height,
+        };
         if let Some(anchor) = anchor {
             self.anchors.insert(anchor, built.clone());
         }
@@ -196,7 +220,7 @@ fn is_harmless(tag: &Tag) -> bool {
 }
 
 /// Pairs up keys and values, and resolves `<<`: a map's own keys win, then earlier merges.
-fn to_entries(children: &[Node]) -> Result<Vec<Entry>, Problem> {
+fn to_entries(children: &[Node], repeats: bool) -> Result<Vec<Entry>, Problem> {
     let (mut entries, mut merged, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
     for [key, value] in children.as_chunks::<2>().0 {
         match &*key.value {
@@ -210,7 +234,7 @@ fn to_entries(children: &[Node]) -> Result<Vec<Entry>, Problem> {
                     merged.extend(more);
                 }
             }
-            Value::Scalar { text, .. } if !seen.insert(text) => {
+            Value::Scalar { text, .. } if !seen.insert(text) && !repeats => {
                 return Err(Problem::in_file(key.at, format!("`{}` is set twice", printable(text, 64))));
             }
             Value::Scalar { text, .. } => {
