@@ -8,7 +8,9 @@ use muster_common::distro::{Distro, Role, Version};
 use muster_common::endpoint::Endpoint;
 use muster_common::ids::{ClusterName, NodeId, NodeName, PoolName};
 use muster_common::timestamp::Timestamp;
-use muster_common::wire::{Drift, Facts, NodeState, Reason, Step, StepTiming, UnfinishedAddon, Work};
+use muster_common::wire::{
+    ApprovalCode, AwsInstanceId, Drift, Facts, NodeState, Reason, Step, StepTiming, UnfinishedAddon, Work,
+};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -35,6 +37,13 @@ pub struct NodeStatus {
     pub since: Timestamp,
     /// False for a newcomer that waits for a seat or for approval.
     pub admitted: bool,
+    /// What its console shows, while it can be approved.
+    pub approval_code: Option<ApprovalCode>,
+    /// The address that it asked to enroll from.
+    #[schema(value_type = Option<String>)]
+    pub source: Option<IpAddr>,
+    /// The EC2 instance that it has proved to be.
+    pub aws_instance: Option<AwsInstanceId>,
     pub joined: bool,
     /// The spec keeps it out of the cluster, so its pool does not count it.
     pub disabled: bool,
@@ -135,6 +144,9 @@ impl NodeStatus {
             fix: reason.fix,
             since: node.since,
             admitted: node.is_admitted(),
+            approval_code: node.open_code(),
+            source: node.source,
+            aws_instance: node.instance.clone(),
             joined: node.joined,
             disabled: !node.joined && cluster.spec().disables(&node.name),
             up_to_date: report

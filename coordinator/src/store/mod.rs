@@ -10,6 +10,7 @@ mod artifacts;
 mod backlog;
 mod clusters;
 mod events;
+mod instances;
 mod nodes;
 mod schema;
 mod seal;

@@ -6,8 +6,11 @@ use sqlx::Row;
 use super::LockedStore;
 
 /// Only ever appended to. A store's version is how many of these it has been through.
-pub(super) const MIGRATIONS: &[&str] =
-    &[include_str!("../../migrations/0001_initial.sql"), include_str!("../../migrations/0002_backlog.sql")];
+pub(super) const MIGRATIONS: &[&str] = &[
+    include_str!("../../migrations/0001_initial.sql"),
+    include_str!("../../migrations/0002_backlog.sql"),
+    include_str!("../../migrations/0003_instances.sql"),
+];
 
 /// Any number will do, as long as every coordinator uses it.
 const TAKE_TURNS: &str = "SELECT 1 FROM pg_advisory_xact_lock(7543)";
