@@ -42,6 +42,7 @@ pub use sources::{LARGEST_SOURCES, ReadSource, Source, SourceMap};
 pub use types::*;
 pub use values::{absolute_path, is_var_name};
 pub use window::Window;
+pub use yaml::foreign;
 
 use problem::Problems;
 use sources::Gatherer;

@@ -119,7 +119,8 @@ layered!(Spec {
     /// documentation does not describe. `alone` has one found it and the rest join, as k3s always does.
     #[serde(default)]
     pub founding: FoundingMode,
-    /// Files or folders of Kubernetes objects, relative to the spec. Folders are read recursively.
+    /// Files or folders of Kubernetes objects, relative to the spec. Folders are read recursively. An entry of
+    /// several lines is the objects themselves, in YAML.
     #[serde(default)]
     pub manifests: Vec<String>,
     /// Helm charts, which the distro's own Helm controller installs.

@@ -1,10 +1,11 @@
 //! What applying a spec would change, node by node.
 
+pub(crate) mod redact;
+
 mod cluster;
 mod items;
 mod lines;
 mod node;
-mod redact;
 
 use std::collections::BTreeMap;
 
