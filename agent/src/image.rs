@@ -1,10 +1,11 @@
 //! `muster-agent prepare-image`: taking from a machine all that its clones must not share.
 
+pub mod baked;
+
 use anyhow::{Context, Result, bail, ensure};
-use muster_common::distro::Distro;
+use muster_common::image::{FALLBACK_MACHINE_ID, MACHINE_ID, cluster_state};
 use muster_common::wire::Identity;
 
-use crate::distro::Layout;
 use crate::host::hostname;
 use crate::host::scripts;
 use crate::init::{AGENT_SERVICE, Service};
@@ -45,13 +46,12 @@ pub async fn prepare(root: &Root) -> Result<String> {
     for folder in ["run", "downloads"] {
         fs::list(&store.path(folder))?.iter().try_for_each(|file| fs::remove(file))?;
     }
-    if root.at("/etc/machine-id").exists() {
-        fs::ensure(&root.at("/etc/machine-id"), b"", 0o444).context("cannot empty the machine id")?;
+    if root.at(MACHINE_ID).exists() {
+        fs::ensure(&root.at(MACHINE_ID), b"", 0o444).context("cannot empty the machine id")?;
     }
     // It would keep cloud-init from naming each clone.
     fs::remove(&root.at(hostname::CLOUD_INIT))?;
-    // A link to the other one is as it should be.
-    let fallback = root.at("/var/lib/dbus/machine-id");
+    let fallback = root.at(FALLBACK_MACHINE_ID);
     if !fallback.is_symlink() {
         fs::remove(&fallback)?;
     }
@@ -77,11 +77,8 @@ fn refuse_a_node(root: &Root, store: &Store) -> Result<()> {
     if let Some(life) = record.life {
         bail!("this machine holds a cluster's {} state. {instead}", life.distro);
     }
-    for &distro in Distro::ALL {
-        let layout = Layout::of(distro);
-        for trace in layout.traces.iter().chain(&[".muster-aside"]).map(|trace| layout.in_data(trace)) {
-            ensure!(!root.at(&trace).exists(), "{trace} is a cluster's {distro} state. {instead}");
-        }
+    for (distro, trace) in cluster_state() {
+        ensure!(!root.at(&trace).exists(), "{trace} is a cluster's {distro} state. {instead}");
     }
     Ok(())
 }

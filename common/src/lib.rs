@@ -6,6 +6,7 @@ pub mod digest;
 pub mod distro;
 pub mod endpoint;
 pub mod ids;
+pub mod image;
 pub mod mode;
 pub mod pin;
 pub mod ports;

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::UNIX_EPOCH;
 
 use muster_common::distro::{Distro, Role};
+use muster_common::image::{data_folder, traces};
 
 use crate::system::{Root, fs};
 
@@ -32,11 +33,11 @@ pub struct Layout {
 }
 
 const K0S: Layout = Layout {
-    data: "/var/lib/k0s",
+    data: data_folder(Distro::K0s),
     other_state: &[],
     run: "/run/k0s",
     images: "images",
-    traces: &["etcd/member", "db/state.db", "pki/ca.key", "kubelet.conf"],
+    traces: traces(Distro::K0s),
     sqlite: "db/state.db",
     etcd: &["etcd/member/snap/db", "etcd/member/wal"],
     ties: &["kubelet.conf", "kubelet/pki/kubelet-client-current.pem", "worker-profile.yaml"],
@@ -46,17 +47,11 @@ const K0S: Layout = Layout {
 };
 
 const K3S: Layout = Layout {
-    data: "/var/lib/rancher/k3s",
+    data: data_folder(Distro::K3s),
     other_state: &["/var/lib/kubelet"],
     run: "/run/k3s",
     images: "agent/images",
-    traces: &[
-        "server/db/etcd",
-        "server/db/state.db",
-        "server/tls/server-ca.key",
-        "server/token",
-        "agent/client-kubelet.crt",
-    ],
+    traces: traces(Distro::K3s),
     sqlite: "server/db/state.db",
     etcd: &["server/db/etcd/member/wal"],
     ties: &["agent/client-kubelet.crt", "agent/etc/k3s-agent-load-balancer.json"],

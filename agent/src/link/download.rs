@@ -11,6 +11,7 @@ use super::session::Session;
 use super::trouble::Trouble;
 use crate::agent::{Agent, announce, follow};
 use crate::backoff::{Backoff, EAGER, PATIENT};
+use crate::image::baked;
 use crate::net::{Partial, Request};
 use crate::system::{Root, fs, programs};
 
@@ -102,7 +103,7 @@ async fn fetch(
     kept: &mut Option<Partial>,
     on_answer: &dyn Fn(),
 ) -> Result<(), Trouble> {
-    if target.exists() {
+    if target.exists() || baked::take(&link.root, sha256, target).await {
         return Ok(());
     }
     let mut partial = match kept.take() {

@@ -36,6 +36,19 @@ impl Partial {
         fs::unblocked(move || Self::read(target)).await
     }
 
+    /// Moves `file` in, in place of what an earlier try left.
+    pub async fn from_file(file: PathBuf, target: &Path) -> Result<Self> {
+        let target = target.to_owned();
+        fs::unblocked(move || {
+            let path = unfinished(&target);
+            fs::create_folder(fs::parent(&path), 0o700)?;
+            fs::rename(&file, &path).or_else(|_| fs::copy(&file, &path, 0o600))?;
+            fs::remove(&file)?;
+            Self::read(target)
+        })
+        .await
+    }
+
     fn read(target: PathBuf) -> Result<Self> {
         let path = unfinished(&target);
         fs::create_folder(fs::parent(&path), 0o700)?;

@@ -12,6 +12,7 @@ use crate::agent::{Agent, announce};
 use crate::distro::{binary, bundles, family, preflight};
 use crate::halt::Halt;
 use crate::host::{Job, Stage, network};
+use crate::image::baked;
 use crate::state::{Basis, Installed};
 use crate::system::{fs, programs};
 
@@ -47,6 +48,9 @@ impl Node<'_> {
         announce(&agent.wanted, wanted.as_ref().ok().copied().filter(lacking));
 
         let setup = ready(&assignment.setup, Step::VOLUMES)?;
+        if let Ok(binary) = &wanted {
+            baked::keep_only(root, setup.remotes().map(|remote| remote.sha256).chain([binary.sha256]));
+        }
         let host = &setup.host;
         let job = Job { host, ..job };
         self.set_up_host(&job).await?;

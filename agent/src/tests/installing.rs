@@ -1,3 +1,4 @@
+use muster_common::image::BAKED_FILES;
 use muster_common::wire::RefusalCode;
 
 use super::*;
@@ -36,4 +37,25 @@ async fn an_enrolled_node_moves_only_after_its_removal_and_then_with_a_new_key()
     let present = ["node.key", "identity.json", "token"]
         .map(|name| scene.machine.has(&format!("/var/lib/muster/{name}")));
     assert_eq!(present, [false, false, true]);
+}
+
+/// Runs a worker whose image holds `baked` as its binary, and whose coordinator serves `served`.
+async fn binary_of_a_baked_node(baked: &str, served: &str) -> String {
+    let scene = Scene::new().await;
+    let assignment = scene.assignment(Distro::K0s, Role::Worker);
+    scene.server.world.send_modify(|world| world.artifact = served.to_owned());
+    let file = |content: &str| format!("{BAKED_FILES}/{}", Sha256::of(content));
+    scene.machine.write(&file(&testing::binary(Distro::K0s)), baked);
+    scene.machine.write(&file("an earlier release"), "an earlier release");
+    scene.server.deliver(1, &assignment);
+    scene.with_agent(scene.file("/usr/local/bin/k0s")).await;
+    assert!(!scene.machine.has("/var/lib/muster/baked"), "what is used or outdated still takes room");
+    scene.machine.root.text("/usr/local/bin/k0s")
+}
+
+#[tokio::test]
+async fn a_baked_binary_spares_the_download_unless_it_is_damaged() {
+    let whole = testing::binary(Distro::K0s);
+    assert_eq!(binary_of_a_baked_node(&whole, "not to be asked for").await, whole);
+    assert_eq!(binary_of_a_baked_node("damaged", &whole).await, whole);
 }

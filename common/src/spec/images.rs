@@ -5,9 +5,10 @@ use serde::{Deserialize, Serialize};
 
 use super::problem::{Path, Problems};
 use super::sources::{check_url, is_url};
-use super::types::{Layer, Spec};
+use super::types::{Layer, Pool, Spec};
 use crate::digest::Sha256;
 use crate::distro::{Arch, Distro, Role};
+use crate::ids::NodeName;
 use crate::secret::Secret;
 use crate::wire::{Reason, Remote};
 
@@ -68,6 +69,18 @@ impl Spec {
             .chain(nodes)
             .flatten()
             .filter(|image| !is_url(&image.source))
+    }
+
+    /// The archives for a machine of this pool, and of this name if it is known yet.
+    pub fn images_of_pool(
+        &self,
+        pool: &Pool,
+        node: Option<&NodeName>,
+        arch: Arch,
+    ) -> Result<Vec<Remote>, Reason> {
+        let entry = node.and_then(|name| self.nodes.get(name)).map(|entry| entry.layer());
+        let layers: Vec<_> = [self.layer(), pool.layer()].into_iter().chain(entry).collect();
+        resolve(&layers, pool.role, arch)
     }
 
     /// Every file that some node fetches by its digest.
