@@ -5,5 +5,5 @@ mod shelf;
 mod upstream;
 
 pub use http::{FetchError, download_file, shown};
-pub use shelf::{Incoming, Shelf};
+pub use shelf::{Incoming, Shelf, built_for};
 pub use upstream::Upstream;

@@ -87,14 +87,22 @@ impl Shelf {
 impl Incoming {
     /// Catches an error page, an archive, or a binary for another architecture.
     pub fn check_runs_on(&self, arch: Arch) -> Result<()> {
-        let built_for = match self.head[..] {
-            [b'#', b'!', ..] => return Ok(()),
-            [0x7f, b'E', b'L', b'F', .., 62, 0] => Arch::Amd64,
-            [0x7f, b'E', b'L', b'F', .., 183, 0] => Arch::Arm64,
-            [0x7f, b'E', b'L', b'F', .., 40, 0] => Arch::Arm,
-            _ => anyhow::bail!("the file is not a Linux program for amd64, arm64 or arm"),
-        };
+        if self.head.starts_with(b"#!") {
+            return Ok(());
+        }
+        let built_for =
+            built_for(&self.head).context("the file is not a Linux program for amd64, arm64 or arm")?;
         ensure!(built_for == arch, "the file is a program for {built_for}, not {arch}");
         Ok(())
+    }
+}
+
+/// The architecture of the program that starts with these bytes.
+pub fn built_for(head: &[u8]) -> Option<Arch> {
+    match head.get(..HEAD)? {
+        [0x7f, b'E', b'L', b'F', .., 62, 0] => Some(Arch::Amd64),
+        [0x7f, b'E', b'L', b'F', .., 183, 0] => Some(Arch::Arm64),
+        [0x7f, b'E', b'L', b'F', .., 40, 0] => Some(Arch::Arm),
+        _ => None,
     }
 }

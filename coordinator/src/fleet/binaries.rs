@@ -14,7 +14,7 @@ use crate::store::{Event, EventKind};
 
 impl Coordinator {
     /// The binary if it is here, else why not. Asking starts its download.
-    pub(super) async fn binary(self: &Arc<Self>, version: &Version, arch: Arch) -> Result<Pending<Artifact>> {
+    pub(crate) async fn binary(self: &Arc<Self>, version: &Version, arch: Arch) -> Result<Pending<Artifact>> {
         if let Some(artifact) = self.shelved(version, arch).await? {
             return Ok(Pending::Ready(artifact));
         }

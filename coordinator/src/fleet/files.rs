@@ -15,7 +15,7 @@ use crate::error::{Error, Result};
 
 impl Coordinator {
     /// Why a node cannot have all of these yet. Asking starts their downloads.
-    pub(super) fn missing_file<'a>(
+    pub(crate) fn missing_file<'a>(
         self: &Arc<Self>,
         remotes: impl IntoIterator<Item = &'a Remote>,
     ) -> Option<Reason> {
