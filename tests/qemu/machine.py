@@ -16,7 +16,6 @@ from harness.waiting import wait_for
 
 IMAGE = paths.CACHE / "vm"
 FOLDER = paths.RUN / "vm"
-ADDRESS = address(10)
 SHELL_PORT = "2323"
 ROOT_VOLUME_ID = "vol-0123456789abcdef0"
 # For anything that the machine must do, on a busy host.
@@ -46,15 +45,20 @@ class Drive:
 
 
 class Machine:
-    def __init__(self, sandbox: Sandbox) -> None:
+    def __init__(self, sandbox: Sandbox, number: int = 10, disk: Path = IMAGE / "root.img") -> None:
+        """The machine starts from the raw image `disk`, and writes to a layer of its own."""
+        self.ip = address(number)
         self._sandbox = sandbox
+        self._number = number
         self._qemu: subprocess.Popen[bytes] | None = None
-        self._console = FOLDER / "console.log"
-        FOLDER.mkdir()
-        self._root = Drive("root", {"driver": "nvme", "serial": ROOT_VOLUME_ID.replace("-", "")})
-        backing = (IMAGE / "root.img").resolve()
-        run(["qemu-img", "create", "-fqcow2", "-Fraw", "-b", backing, self._root.image])
-        sandbox.shell(f"ip tuntap add vm0 mode tap; ip link set vm0 master {BRIDGE} up")
+        self._console = FOLDER / f"console{number}.log"
+        self._monitor = FOLDER / f"qmp{number}"
+        self._tap = tap = f"vm{number}"
+        FOLDER.mkdir(exist_ok=True)
+        nvme = {"driver": "nvme", "serial": ROOT_VOLUME_ID.replace("-", "")}
+        self._root = Drive(f"root{number}", nvme)
+        run(["qemu-img", "create", "-fqcow2", "-Fraw", "-b", disk.resolve(), self._root.image])
+        sandbox.shell(f"ip tuntap add {tap} mode tap; ip link set {tap} master {BRIDGE} up")
 
     def new_drive(self, name: str, size: str, **device: str) -> Drive:
         drive = Drive(name, device)
@@ -67,12 +71,13 @@ class Machine:
             "root=/dev/nvme0n1 rootwait rw console=ttyS0 quiet net.ifnames=0 mitigations=off",
             # With no commit on a timer, only a flush that was asked for saves anything.
             "rootfstype=ext4 rootflags=commit=3600 systemd.show_status=false",
-            f"systemd.setenv=LAB_ADDRESS={ADDRESS} systemd.setenv=LAB_GATEWAY={GATEWAY}",
+            f"systemd.setenv=LAB_ADDRESS={self.ip} systemd.setenv=LAB_GATEWAY={GATEWAY}",
         ]
         argv: list[Arg] = ["qemu-system-x86_64", "-accel", "tcg", "-cpu", "qemu64,+rdrand"]
         argv += ["-m", "2048", "-nodefaults", "-display", "none", "-no-reboot", "-serial", "stdio"]
-        argv += ["-qmp", f"unix:{FOLDER / 'qmp'},server,nowait", "-device", "virtio-scsi-pci"]
-        argv += ["-nic", "tap,ifname=vm0,script=no,downscript=no,model=virtio-net-pci"]
+        argv += ["-qmp", f"unix:{self._monitor},server,nowait", "-device", "virtio-scsi-pci"]
+        card = f"model=virtio-net-pci,mac=02:77:00:00:00:{self._number:02x}"
+        argv += ["-nic", f"tap,ifname={self._tap},script=no,downscript=no,{card}"]
         for drive in (self._root, *drives):
             argv += ["-blockdev", json.dumps(drive.backend), "-device", json.dumps(drive.frontend)]
         if clock:
@@ -96,7 +101,7 @@ class Machine:
             ("device_add", drive.frontend),
         ]
         with socket.socket(socket.AF_UNIX) as monitor:
-            monitor.connect(str(FOLDER / "qmp"))
+            monitor.connect(str(self._monitor))
             messages = map(json.loads, monitor.makefile())
             for command, arguments in commands:
                 monitor.sendall(json.dumps({"execute": command, "arguments": arguments}).encode())
@@ -119,7 +124,7 @@ class Machine:
         """The script's errors are part of its output."""
         request = f'sh -c {shlex.quote(script)} </dev/null 2>&1; printf "\\n%s" $?; exit\n'
         # Without a limit on connecting, TCP's own backoff would notice a booted machine late.
-        client: list[Arg] = ["busybox", "nc", "-w10", ADDRESS, SHELL_PORT]
+        client: list[Arg] = ["busybox", "nc", "-w10", self.ip, SHELL_PORT]
         answer = run(self._sandbox.command(client), check=False, stdin=request, timeout=PATIENCE)
         output, _, status = answer.stdout.rpartition("\n")
         result = Result(script, int(status) if status.isdigit() else 255, output, answer.stderr)
