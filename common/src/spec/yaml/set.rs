@@ -80,7 +80,7 @@ fn set(node: &mut Node, keys: &[&str], text: &str) -> Result<(), String> {
     }
     let mut entries = entries(node).to_vec();
     let index = position(&entries, key).unwrap_or_else(|| {
-        let value = Node { at: node.at, value: Rc::new(Value::Map(Vec::new())) };
+        let value = Node { value: Rc::new(Value::Map(Vec::new())), ..node.clone() };
         entries.push(Entry { key: (*key).to_owned(), at: node.at, value });
         entries.len() - 1
     });
