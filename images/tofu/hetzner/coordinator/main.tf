@@ -3,7 +3,7 @@
 terraform {
   required_version = ">= 1.6"
   required_providers {
-    hcloud = { source = "hetznercloud/hcloud", version = ">= 1.58" }
+    hcloud = { source = "hetznercloud/hcloud", version = ">= 1.60" }
   }
 }
 
@@ -24,7 +24,6 @@ resource "hcloud_primary_ip" "this" {
   name              = var.name
   type              = "ipv4"
   location          = hcloud_volume.data.location
-  assignee_type     = "server"
   auto_delete       = false
   delete_protection = var.delete_protection
   labels            = var.labels

@@ -3,7 +3,7 @@
 terraform {
   required_version = ">= 1.6"
   required_providers {
-    openstack = { source = "terraform-provider-openstack/openstack", version = ">= 1.31" }
+    openstack = { source = "terraform-provider-openstack/openstack", version = ">= 3.0" }
   }
 }
 

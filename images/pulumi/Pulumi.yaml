@@ -1,0 +1,3 @@
+name: muster-cluster
+description: A k3s cluster on AWS or Hetzner, made by muster
+runtime: nodejs
