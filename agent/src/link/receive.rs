@@ -24,9 +24,13 @@ const SHORTEST_IDLE_POLL: Duration = Duration::from_millis(250);
 /// Until then, a machine with a moved disk gives way to the one that the disk came from.
 const SETTLES_AFTER: Duration = Duration::from_secs(if cfg!(test) { 0 } else { 3600 });
 
+/// A login prompt clears the screen, and a person may plug one in only later to read the approval code.
+const REMIND_EVERY: Duration = Duration::from_secs(if cfg!(test) { 0 } else { 60 });
+
 /// Ends once the node has been removed.
 pub async fn receive(agent: &Agent, link: &Link) {
-    let mut receiver = Receiver { agent, link, session: Session::new(link), have: None, expired: false };
+    let mut receiver =
+        Receiver { agent, link, session: Session::new(link), have: None, expired: false, reminded: None };
     let (mut backoff, began) = (Backoff::default(), Instant::now());
     while !agent.record().removed {
         receiver.follow_proxy();
@@ -51,6 +55,8 @@ struct Receiver<'a> {
     /// Absent at first and after any trouble, so that the coordinator answers at once.
     have: Option<Sha256>,
     expired: bool,
+    /// When the console was last told that this machine waits to be admitted.
+    reminded: Option<Instant>,
 }
 
 impl Receiver<'_> {
@@ -154,6 +160,15 @@ impl Receiver<'_> {
                     Err(error) => reason = Trouble::Other(error).reason(),
                 }
             }
+            Some(RefusalCode::NotAdmittedYet) if self.link.identity.borrow().is_none() => match self.reminded
+            {
+                Some(at) if at.elapsed() < REMIND_EVERY => {}
+                Some(_) => {
+                    self.reminded = Some(Instant::now());
+                    agent.board.remind(&reason);
+                }
+                None => self.reminded = Some(Instant::now()),
+            },
             Some(RefusalCode::UnknownNode) => {
                 agent.inbox.send_if_modified(|inbox| !std::mem::replace(&mut inbox.disowned, true));
                 match show_voucher(agent, self.link, &mut self.session).await {

@@ -64,7 +64,9 @@ impl Trouble {
     pub fn reason(&self) -> Reason {
         match self {
             Self::Refused { refusal, .. } => Reason::new(match refusal.code {
-                RefusalCode::TokenRefused => format!("the coordinator refused the token: {refusal}"),
+                RefusalCode::TokenRefused => {
+                    format!("the coordinator refused to enroll this machine: {refusal}")
+                }
                 RefusalCode::NotAdmittedYet => format!("not admitted yet: {refusal}"),
                 RefusalCode::NodeRemoved => format!("the coordinator has removed this node: {refusal}"),
                 RefusalCode::IdentityInUse => format!("this machine is a clone: {refusal}"),

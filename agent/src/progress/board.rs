@@ -12,7 +12,7 @@ use muster_common::wire::{
 use tokio::sync::watch;
 
 use super::Status;
-use super::console::Console;
+use super::console::{self, Console};
 use super::mask::Mask;
 use super::timings::Timings;
 use crate::agent::announce;
@@ -194,6 +194,11 @@ impl Board {
     pub fn alert(&self, reason: &Reason) {
         let inner = &mut *self.inner.borrow_mut();
         inner.console.alert(&self.root, sentence(&inner.mask.apply_to(reason)));
+    }
+
+    /// Puts an alert on the console once more.
+    pub fn remind(&self, reason: &Reason) {
+        console::write(&self.root, &sentence(&self.inner.borrow().mask.apply_to(reason)));
     }
 
     pub fn log(&self, line: &str) {

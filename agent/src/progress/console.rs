@@ -23,13 +23,7 @@ impl Console {
         if self.has_told(&message) {
             return;
         }
-        // A stalled serial line must not stall the agent, nor become its terminal.
-        let flags = (OFlag::O_NONBLOCK | OFlag::O_NOCTTY).bits();
-        if let Ok(mut console) =
-            OpenOptions::new().append(true).custom_flags(flags).open(root.at("/dev/console"))
-        {
-            let _ = console.write_all(format!("muster-agent: {message}\n").as_bytes());
-        }
+        write(root, &message);
         self.log(message.clone());
         self.alerts.push_front(message);
         self.alerts.truncate(REMEMBERED);
@@ -50,5 +44,14 @@ impl Console {
             let _ = std::io::stderr().write_all(format!("{line}\n").as_bytes());
         }
         self.last_line = line;
+    }
+}
+
+pub fn write(root: &Root, message: &str) {
+    // A stalled serial line must not stall the agent, nor become its terminal.
+    let flags = (OFlag::O_NONBLOCK | OFlag::O_NOCTTY).bits();
+    if let Ok(mut console) = OpenOptions::new().append(true).custom_flags(flags).open(root.at("/dev/console"))
+    {
+        let _ = console.write_all(format!("muster-agent: {message}\n").as_bytes());
     }
 }

@@ -13,7 +13,7 @@ async fn a_refused_token_is_told_once_and_tried_again_with_the_same_key() {
         .await;
     assert_eq!(
         scene.machine.root.text("/dev/console"),
-        "muster-agent: the coordinator refused the token: so it is\n"
+        "muster-agent: the coordinator refused to enroll this machine: so it is\n"
     );
     let key = scene.machine.root.text("/var/lib/muster/node.key");
 
@@ -21,6 +21,14 @@ async fn a_refused_token_is_told_once_and_tried_again_with_the_same_key() {
     scene.with_agent(async { drop(scene.report("a report", |_| true).await) }).await;
     assert_eq!(scene.machine.root.text("/var/lib/muster/node.key"), key);
     assert!(!scene.machine.has("/var/lib/muster/token"));
+}
+
+#[tokio::test]
+async fn a_machine_that_waits_to_be_admitted_keeps_saying_so_on_its_console() {
+    let scene = Scene::new().await;
+    scene.server.world.send_modify(|world| world.refusal = Some(RefusalCode::NotAdmittedYet));
+    let twice = "muster-agent: not admitted yet: so it is\n".repeat(2);
+    scene.with_agent(scene.console(&twice)).await;
 }
 
 #[tokio::test]

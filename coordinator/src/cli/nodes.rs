@@ -1,9 +1,9 @@
-//! `node approve`, `retry`, `remove` and `replace`.
+//! `node approve`, `reject`, `release`, `retry`, `remove` and `replace`.
 
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use muster_common::wire::{NodeState, Refusal, RefusalCode};
+use muster_common::wire::{ApprovalCode, AwsInstanceId, NodeState, Refusal, RefusalCode};
 use reqwest::Method;
 
 use super::client::Client;
@@ -21,9 +21,13 @@ pub struct NodeArgument {
 }
 
 impl NodeArgument {
+    /// The cluster, if it was given, and the name.
+    fn parts(&self) -> (Option<&str>, &str) {
+        self.node.split_once('/').map_or((None, &*self.node), |(cluster, name)| (Some(cluster), name))
+    }
+
     pub async fn find(&self, client: &Client) -> Result<NodeStatus> {
-        let (cluster, name) =
-            self.node.split_once('/').map_or((None, &*self.node), |(cluster, name)| (Some(cluster), name));
+        let (cluster, name) = self.parts();
         client.get(&["nodes", name], cluster).await
     }
 
@@ -31,6 +35,31 @@ impl NodeArgument {
         let node = self.find(client).await?;
         client.tell(Method::POST, &["nodes", node.name.as_str(), what], Some(node.cluster.as_str())).await?;
         Ok(node)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Newcomer {
+    #[command(flatten)]
+    node: NodeArgument,
+    /// The code on the machine's console. Nothing is done if the newcomer has another
+    #[arg(long)]
+    code: Option<ApprovalCode>,
+}
+
+impl Newcomer {
+    async fn approve(&self, client: &Client) -> Result<NodeStatus> {
+        let Some(code) = &self.code else { return self.node.tell(client, "approval").await };
+        let (cluster, name) = self.node.parts();
+        let request = client.request(Method::POST, &["nodes", name, "approval", code.as_str()])?;
+        client.fetch(request.query(&[("cluster", cluster)])).await
+    }
+
+    async fn reject(&self, client: &Client) -> Result<()> {
+        let (cluster, name) = self.node.parts();
+        let query = [("cluster", cluster), ("code", self.code.as_ref().map(ApprovalCode::as_str))];
+        client.send(client.request(Method::POST, &["nodes", name, "rejection"])?.query(&query)).await?;
+        output::line(format!("node {name} rejected"))
     }
 }
 
@@ -50,8 +79,15 @@ pub struct Removal {
 
 #[derive(clap::Subcommand)]
 pub enum NodeCommand {
-    /// Let in a newcomer that waits for approval
-    Approve(NodeArgument),
+    /// Let in a newcomer that waits for approval, or with --code one that was rejected
+    Approve(Newcomer),
+    /// Turn a newcomer away. It stays out until it is reset, or approved with its code
+    Reject(Newcomer),
+    /// Let an EC2 instance whose node was removed enroll once more
+    Release {
+        /// Its id, such as i-0123456789abcdef0
+        instance: AwsInstanceId,
+    },
     /// Let a controller that did not finish joining try again
     Retry(NodeArgument),
     /// Drain a node, alive or dead, take it out of the cluster, revoke its key and free its seat
@@ -64,8 +100,13 @@ impl NodeCommand {
     pub async fn run(self) -> Result<()> {
         let client = Client::connect()?;
         match self {
-            Self::Approve(node) => {
-                output::line(format!("node {} approved", node.tell(&client, "approval").await?.name))
+            Self::Approve(newcomer) => {
+                output::line(format!("node {} approved", newcomer.approve(&client).await?.name))
+            }
+            Self::Reject(newcomer) => newcomer.reject(&client).await,
+            Self::Release { instance } => {
+                client.tell(Method::DELETE, &["aws-instances", instance.as_str()], None).await?;
+                output::line(format!("instance {instance} may enroll again"))
             }
             Self::Retry(node) => {
                 output::line(format!("node {} may try again", node.tell(&client, "retry").await?.name))

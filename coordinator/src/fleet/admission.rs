@@ -3,7 +3,7 @@
 use muster_common::ids::NodeName;
 use muster_common::spec::NodeEntry;
 use muster_common::timestamp::Timestamp;
-use muster_common::wire::Reason;
+use muster_common::wire::{ApprovalCode, Reason};
 use serde::{Deserialize, Serialize};
 
 use crate::store::{Cluster, Token};
@@ -45,6 +45,8 @@ pub(super) struct Application<'a> {
     pub token: &'a Token,
     pub seats_taken: u32,
     pub approved: bool,
+    /// AWS has signed for it, and the pool trusts its account.
+    pub identified: bool,
     /// The name that it would like, and whether another node has that.
     pub wanted: &'a NodeName,
     pub wanted_is_taken: bool,
@@ -52,8 +54,26 @@ pub(super) struct Application<'a> {
     pub listed_as: &'a NodeName,
 }
 
+pub(super) enum Obstacle {
+    /// With the cause.
+    Approval(String),
+    Other(Reason),
+}
+
+impl Obstacle {
+    /// The machine and the operator read the same words, and so the same code.
+    pub fn reason(self, name: &NodeName, code: &ApprovalCode) -> Reason {
+        match self {
+            Self::Approval(cause) => Reason::new(format!("{cause}; its code is {code}")).with_fix(format!(
+                "if your machine's console shows this code, run `muster node approve {name} --code {code}`"
+            )),
+            Self::Other(reason) => reason,
+        }
+    }
+}
+
 /// Why the newcomer must wait, if it must.
-pub(super) fn obstacle(application: &Application<'_>) -> Option<Reason> {
+pub(super) fn obstacle(application: &Application<'_>) -> Option<Obstacle> {
     let Application { cluster, token, wanted, listed_as, .. } = *application;
     let (pool, spec) = (&token.terms.pool, cluster.spec());
     let seats = spec.pools.get(pool).map_or(Some(0), |pool| pool.seats());
@@ -62,29 +82,28 @@ pub(super) fn obstacle(application: &Application<'_>) -> Option<Reason> {
     let is_guarded = |entry: &NodeEntry| seats.is_none() || (is_worker && entry.host.has_secrets());
     let own_token = token.terms.name.is_some();
     let vouched_for = own_token || application.approved;
-    let vouch = format!(
-        "if this machine is yours, run `muster node approve {listed_as}`; user-data made with --name needs no approval"
-    );
-    if let Some(seats) = seats.filter(|seats| application.seats_taken >= *seats) {
+    let is_manual = spec.pools.get(pool).is_some_and(|pool| pool.enrollment.is_manual());
+    let or_own_token = "(user-data made with --name needs none)";
+    if is_manual && !application.approved {
+        Some(Obstacle::Approval(format!("a newcomer to pool {pool} needs approval")))
+    } else if let Some(seats) = seats.filter(|seats| application.seats_taken >= *seats) {
         let cause = format!(
             "pool {pool} is full ({seats} of {seats}); it waits for a seat, which `muster node replace` frees"
         );
-        Some(
-            Reason::new(cause)
-                .with_fix("run `muster node replace NODE` on the node that it succeeds, or raise `count`"),
-        )
+        let fix = "run `muster node replace NODE` on the node that it succeeds, or raise `count`";
+        Some(Obstacle::Other(Reason::new(cause).with_fix(fix)))
     } else if own_token && application.wanted_is_taken {
         let cause = format!("its token names it {wanted}, and that name is still in use");
-        Some(
-            Reason::new(cause)
-                .with_fix(format!("if it succeeds that node, run `muster node replace {wanted}`")),
-        )
-    } else if !vouched_for && cluster.state.filled_pools.contains(pool) {
-        let cause = format!("pool {pool} has been full, so a new controller needs approval");
-        Some(Reason::new(cause).with_fix(vouch))
+        let fix = format!("if it succeeds that node, run `muster node replace {wanted}`");
+        Some(Obstacle::Other(Reason::new(cause).with_fix(fix)))
+    } else if !vouched_for && !application.identified && cluster.state.filled_pools.contains(pool) {
+        let cause = format!("pool {pool} has been full, so a new controller needs approval {or_own_token}");
+        Some(Obstacle::Approval(cause))
     } else if !vouched_for && spec.nodes.get(listed_as).is_some_and(is_guarded) {
-        let cause = format!("a newcomer to pool {pool} needs approval to claim `nodes.{listed_as}`");
-        Some(Reason::new(cause).with_fix(vouch))
+        // An instance proves its account, and nothing about the name that it asks for.
+        let cause =
+            format!("a newcomer to pool {pool} needs approval to claim `nodes.{listed_as}` {or_own_token}");
+        Some(Obstacle::Approval(cause))
     } else {
         None
     }

@@ -8,20 +8,18 @@ use std::time::{Duration, Instant};
 use muster_common::digest::Sha256;
 use muster_common::ids::{NodeId, NodeName};
 use muster_common::token::EnrollmentToken;
-use muster_common::wire::{Enroll, Facts, Identity, Reason, RefusalCode, Renew};
+use muster_common::wire::{AwsIdentity, Enroll, Facts, Identity, Reason, RefusalCode, Renew};
 
 use super::Coordinator;
-use super::admission::{self, Application, TokenState};
+use super::admission::{self, Application, Obstacle, TokenState};
 use super::edit::Edit;
+use super::policy::{spent, turned_away};
 use super::recognition::removed;
 use super::report::clean_facts;
 use crate::error::{Error, Result};
 use crate::pki::NodeKey;
 use crate::planner::Change;
 use crate::store::{Admission, Event, EventKind, Node, Token};
-
-/// Per pool. More are told to wait as well, but are not listed.
-const MOST_NEWCOMERS_LISTED: u32 = 100;
 
 /// Agents keep asking, so the same refusal becomes an event only now and then.
 #[derive(Default)]
@@ -57,7 +55,7 @@ impl Coordinator {
             .as_ref()
             .filter(|token| presented.is_some_and(|presented| presented.digest() == token.digest));
         let result = match genuine {
-            Some(token) => self.admit(token, &key, facts.clone()).await,
+            Some(token) => self.admit(token, &key, facts.clone(), source, request.aws.as_ref()).await,
             None => Err(Error::refused(
                 RefusalCode::TokenRefused,
                 "the enrollment token is wrong, or its cluster was deleted; get new user-data with `muster user-data`",
@@ -84,12 +82,26 @@ impl Coordinator {
         self.record(Event { cluster, ..Event::new(EventKind::EnrollmentRefused, message) }).await
     }
 
-    async fn admit(self: &Arc<Self>, token: &Token, key: &NodeKey, facts: Facts) -> Result<Identity> {
+    async fn admit(
+        self: &Arc<Self>,
+        token: &Token,
+        key: &NodeKey,
+        facts: Facts,
+        source: IpAddr,
+        aws: Option<&AwsIdentity>,
+    ) -> Result<Identity> {
         let mut edit = self.edit(&token.cluster).await?;
         let mut token =
             edit.session.token(&token.id).await?.ok_or_else(|| Error::not_found("the token is gone"))?;
         let listed = match edit.session.node_with_key(key.digest()).await? {
             Some(node) if node.admission == Admission::Removed => return Err(removed(&node.name)),
+            Some(node) if node.admission == Admission::Rejected => {
+                return Err(turned_away(format!(
+                    "an operator rejected this machine; to let it in after all, run `muster node approve {} --code {}`",
+                    node.name,
+                    node.code()
+                )));
+            }
             // Its reply was lost. It has its seat, whatever has become of the token since.
             Some(node)
                 if node.is_admitted()
@@ -121,8 +133,9 @@ impl Coordinator {
         }
         let mut node = listed.clone().unwrap_or_else(|| newcomer(&edit, &token, key, &facts));
         node.facts = facts;
-        if let Some(reason) = edit.name_and_judge(&mut node, &token).await? {
-            return Err(self.keep_waiting(edit, node, listed, reason).await?);
+        edit.screen(&mut node, source, aws).await?;
+        if let Some(obstacle) = edit.name_and_judge(&mut node, &token).await? {
+            return Err(self.keep_waiting(edit, node, listed, obstacle).await?);
         }
         token.uses += 1;
         edit.session.save_token(&token).await?;
@@ -136,28 +149,37 @@ impl Coordinator {
         mut edit: Edit<'_>,
         mut node: Node,
         listed: Option<Node>,
-        reason: Reason,
+        obstacle: Obstacle,
     ) -> Result<Error> {
-        let message = [Some(&reason.cause), reason.fix.as_ref()]
-            .into_iter()
-            .flatten()
-            .cloned()
-            .collect::<Vec<_>>()
-            .join(": ");
-        let approved = matches!(node.admission, Admission::Waiting { approved: true, .. });
-        (node.admission, node.offline) = (Admission::Waiting { reason, approved }, false);
-        if listed.is_some()
-            || edit.session.newcomers_waiting(&node.cluster, &node.pool).await? < MOST_NEWCOMERS_LISTED
-        {
-            if listed.as_ref().is_none_or(|listed| listed.admission != node.admission) {
-                edit.event(EventKind::EnrollmentWaiting, Some(&node.name), &message);
-            }
-            if listed.as_ref() != Some(&node) {
-                edit.session.save_node(&node).await?;
+        if listed.is_none() && !edit.has_room_to_list(&node).await? {
+            let crowded = format!(
+                "more newcomers wait for pool {}/{} than are listed; if they are strangers, revoke token {}",
+                edit.cluster.name(),
+                node.pool,
+                node.token
+            );
+            if self.refusals.is_news(&crowded) {
+                edit.event(EventKind::EnrollmentWaiting, None, crowded);
                 edit.commit().await?;
             }
-            self.presence.heard_from(&node.id);
+            // A suffix would be another one at each try.
+            let reason = obstacle.reason(&NodeName::from_hostname(&node.facts.hostname), &node.code());
+            let message =
+                format!("{}; too many wait for `muster get nodes` to list this one", in_one_line(&reason));
+            return Ok(Error::refused(RefusalCode::NotAdmittedYet, message));
         }
+        let reason = obstacle.reason(&node.name, &node.code());
+        let message = in_one_line(&reason);
+        let approved = matches!(node.admission, Admission::Waiting { approved: true, .. });
+        (node.admission, node.offline) = (Admission::Waiting { reason, approved }, false);
+        if listed.as_ref().is_none_or(|listed| listed.admission != node.admission) {
+            edit.event(EventKind::EnrollmentWaiting, Some(&node.name), &message);
+        }
+        if listed.as_ref() != Some(&node) {
+            edit.session.save_node(&node).await?;
+            edit.commit().await?;
+        }
+        self.presence.heard_from(&node.id);
         Ok(Error::refused(RefusalCode::NotAdmittedYet, message))
     }
 
@@ -197,6 +219,10 @@ impl Coordinator {
     }
 }
 
+fn in_one_line(reason: &Reason) -> String {
+    reason.fix.iter().fold(reason.cause.clone(), |cause, fix| format!("{cause}: {fix}"))
+}
+
 fn newcomer(edit: &Edit<'_>, token: &Token, key: &NodeKey, facts: &Facts) -> Node {
     Node {
         id: NodeId::random(),
@@ -224,7 +250,7 @@ fn newcomer(edit: &Edit<'_>, token: &Token, key: &NodeKey, facts: &Facts) -> Nod
 
 impl Edit<'_> {
     /// Gives the newcomer a name that no other node has, and says why it must wait, if it must.
-    async fn name_and_judge(&mut self, node: &mut Node, token: &Token) -> Result<Option<Reason>> {
+    async fn name_and_judge(&mut self, node: &mut Node, token: &Token) -> Result<Option<Obstacle>> {
         let approved = matches!(node.admission, Admission::Waiting { approved: true, .. });
         // What was approved is a name, so an approved newcomer cannot pick another.
         let approved_as = approved.then(|| node.name.clone());
@@ -255,7 +281,7 @@ impl Edit<'_> {
                 if matches!(holder.admission, Admission::Waiting { approved: false, .. })
                     && (token.terms.name.is_some()
                         || (self.is_controller(node) && !self.is_controller(&holder)))
-                    && holder.token != token.id =>
+                    && (approved || holder.token != token.id) =>
             {
                 self.session.delete_node(&holder.id).await?;
                 being_cleared
@@ -270,6 +296,7 @@ impl Edit<'_> {
             token,
             seats_taken,
             approved,
+            identified: node.instance.is_some(),
             wanted: &wanted,
             wanted_is_taken,
             listed_as,
@@ -280,15 +307,22 @@ impl Edit<'_> {
         });
         // Its token may have been revoked, and its seat or name taken, in the history that is lost.
         let held = self.cluster.hold().map(Reason::new).or_else(|| self.cluster.doubt_about(token));
-        Ok(held.or(no_name).or(successor).or_else(|| admission::obstacle(&application)))
+        Ok(held.or(no_name).or(successor).map(Obstacle::Other).or_else(|| admission::obstacle(&application)))
     }
 
     async fn seat(&mut self, node: &mut Node) -> Result<()> {
+        // Another cluster may have taken it since it was screened.
+        if let (false, Some(instance)) =
+            (self.session.spend_instance(self.cluster.name(), node).await?, &node.instance)
+        {
+            return Err(spent(instance, "a node of another cluster"));
+        }
         (node.enrolled_at, node.since, node.offline) = (self.now, self.now, false);
+        let proof = node.instance.as_ref().map(|id| format!(", as instance {id}")).unwrap_or_default();
         self.event(
             EventKind::Enrolled,
             Some(&node.name),
-            format!("enrolled in pool {} with token {}", node.pool, node.token),
+            format!("enrolled in pool {} with token {}{proof}", node.pool, node.token),
         );
         if self.is_controller(node) {
             self.plan(Change::Enrolled(node.id.clone(), node.name.clone())).await?;

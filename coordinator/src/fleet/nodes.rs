@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use muster_common::distro::Role;
+use muster_common::ids::ClusterId;
 use muster_common::text::unknown;
 use muster_common::wire::Work;
 
@@ -15,10 +16,7 @@ use crate::store::{Admission, Cluster, EventKind, Node};
 impl Coordinator {
     /// By name, within `cluster` if one is given.
     pub async fn node_named(&self, name: &str, cluster: Option<&str>) -> Result<Node> {
-        let within = match cluster {
-            Some(cluster) => Some(self.cluster_named(cluster).await?.id().clone()),
-            None => None,
-        };
+        let within = self.id_of_cluster(cluster).await?;
         let mut found = self.store().read().await?.nodes_named(name).await?;
         found.retain(|node| within.as_ref().is_none_or(|id| node.cluster == *id));
         match (found.pop(), found.is_empty()) {
@@ -34,16 +32,11 @@ impl Coordinator {
         }
     }
 
-    pub async fn approve(self: &Arc<Self>, node: &Node, operator: &str) -> Result<()> {
-        let mut edit = self.edit(&node.cluster).await?;
-        let mut node = edit.reread(node).await?;
-        let Admission::Waiting { approved, .. } = &mut node.admission else {
-            return Err(Error::conflict(format!("{} is not waiting to be admitted", node.name)));
-        };
-        *approved = true;
-        edit.session.save_node(&node).await?;
-        edit.event(EventKind::NodeApproved, Some(&node.name), format!("approved by {operator}"));
-        edit.commit().await
+    pub(super) async fn id_of_cluster(&self, name: Option<&str>) -> Result<Option<ClusterId>> {
+        match name {
+            Some(name) => Ok(Some(self.cluster_named(name).await?.id().clone())),
+            None => Ok(None),
+        }
     }
 
     /// Lets a controller that did not finish joining try again.

@@ -82,6 +82,7 @@ impl Edit<'_> {
         let (term, joined) = (standing.term.unwrap_or(node.term), standing.joined);
         let node = Node { term, joined, since: self.now, offline: false, ..node.clone() };
         self.session.save_node(&node).await?;
+        self.session.spend_instance(self.cluster.name(), &node).await?;
         if role.is_controller() {
             self.plan(Change::Enrolled(node.id.clone(), name.clone())).await?;
             self.plan(Change::Reported(node.id.clone(), Box::new(standing.clone()))).await?;
@@ -105,6 +106,7 @@ impl Edit<'_> {
     /// Only the record changes: the cluster itself was rid of the node in the history that is lost.
     async fn strike(&mut self, node: &Node) -> Result<()> {
         self.drop_newcomer(node).await?;
+        self.session.spend_instance(self.cluster.name(), node).await?;
         self.strike_off(node.clone(), "was removed after the coordinator's backup").await?;
         self.strike_from_plans(node).await
     }

@@ -20,6 +20,9 @@ pub struct Agent {
     port: u16,
     pub identity: Option<Identity>,
     pub report: Report,
+    pub aws: Option<AwsIdentity>,
+    /// The loopback address that it connects from.
+    pub source: Option<IpAddr>,
     have: Option<Sha256>,
 }
 
@@ -59,6 +62,8 @@ impl Agent {
             port: coordinator.port,
             identity: None,
             report,
+            aws: None,
+            source: None,
             have: None,
         }
     }
@@ -82,7 +87,7 @@ impl Agent {
                     .unwrap()
             }
         };
-        let client = Client::builder().tls_backend_preconfigured(tls).no_proxy();
+        let client = Client::builder().tls_backend_preconfigured(tls).no_proxy().local_address(self.source);
         let client = client.resolve(AGENT_SERVER_NAME, ([127, 0, 0, 1], self.port).into()).build().unwrap();
         client.request(method, format!("https://{AGENT_SERVER_NAME}:{}{path}", self.port))
     }
@@ -97,7 +102,7 @@ impl Agent {
             token: Secret::new(token),
             csr: self.csr(),
             facts: self.report.facts.clone(),
-            aws: None,
+            aws: self.aws.clone(),
         };
         let identity: Identity =
             send(self.request(Method::POST, route::ENROLL).json(&request)).await?.json().await.unwrap();
