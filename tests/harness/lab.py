@@ -37,10 +37,12 @@ class Lab:
         self.nodes.append(node)
         return node
 
-    def add_blank_device(self, name: str, megabytes: int = 64) -> str:
+    def add_blank_device(self, name: str, megabytes: int = 64, *, partitions: bool = False) -> str:
         """Returns the path of a new loop device, for `Node.attach`."""
         image = paths.RUN / "disks" / name
         image.parent.mkdir(exist_ok=True)
         with image.open("xb") as file:
             file.truncate(megabytes << 20)
-        return self.sandbox.run("losetup", "--find", "--show", image).stdout.strip()
+        # Without it, partitions that a node adds would outlast the device.
+        scan = ["--partscan"] if partitions else []
+        return self.sandbox.run("losetup", "--find", "--show", *scan, image).stdout.strip()

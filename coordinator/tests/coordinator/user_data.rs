@@ -12,7 +12,7 @@ use crate::support::*;
 
 const FORMATS: [&str; 3] = ["sh", "one-liner", "cloud-config"];
 
-fn agent(release: &str) -> String {
+pub fn agent(release: &str) -> String {
     format!("#!/bin/sh\nread -r token\necho \"{release} $* $token\"\n")
 }
 
@@ -28,7 +28,7 @@ async fn serve_release(coordinator: &mut Coordinator, release: &str) {
     coordinator.start(&["--agent-dir", "release"]).await;
 }
 
-async fn coordinator_with_mock_agents() -> Coordinator {
+pub async fn coordinator_with_mock_agents() -> Coordinator {
     let mut coordinator = Coordinator::stopped().await;
     serve_release(&mut coordinator, "old").await;
     coordinator.apply(&spec(POOLS)).await.unwrap();
@@ -44,9 +44,9 @@ fn program(name: &str) -> String {
 }
 
 /// Runs user-data on a machine that has only busybox and perhaps curl, with its paths moved into the test's folder.
-fn boot(coordinator: &Coordinator, user_data: &str, machine: &str, curl: bool) -> Child {
+pub fn boot(coordinator: &Coordinator, user_data: &str, machine: &str, curl: bool) -> Child {
     let bin = tempfile::tempdir_in(coordinator.home.path()).unwrap().keep();
-    for applet in ["wget", "sha256sum", "mktemp", "tail", "sleep", "chmod", "rm"] {
+    for applet in ["wget", "sha256sum", "base64", "cat", "mktemp", "tail", "sleep", "chmod", "rm"] {
         symlink(program("busybox"), bin.join(applet)).unwrap();
     }
     for tool in ["sh"].into_iter().chain(curl.then_some("curl")) {
@@ -64,11 +64,11 @@ fn boot(coordinator: &Coordinator, user_data: &str, machine: &str, curl: bool) -
     shell.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
 }
 
-async fn first_complaint(machine: &mut Child) -> String {
+pub async fn first_complaint(machine: &mut Child) -> String {
     BufReader::new(machine.stderr.as_mut().unwrap()).lines().next_line().await.unwrap().unwrap()
 }
 
-async fn agent_was_called_with(machine: Child) -> String {
+pub async fn agent_was_called_with(machine: Child) -> String {
     let finished = tokio::time::timeout(PATIENCE, machine.wait_with_output()).await;
     coordinator::outcome(finished.expect("the script never got its agent").unwrap()).unwrap()
 }
