@@ -1,0 +1,124 @@
+//! Has the spec's own checks judge a draft, and takes out what they refuse until it passes.
+//!
+//! So the importers need not repeat the rules, and cannot fall behind them.
+
+use anyhow::{Result, bail};
+use muster_common::distro::Version;
+use muster_common::spec::{self, Problem, Severity};
+
+use super::draft::{Draft, Shape};
+use super::input::below;
+use super::notes::Notes;
+use super::render;
+
+/// Lists whose entries would mean something else without one of their fields.
+const WHOLE_ENTRIES: [&str; 5] = ["files", "images", "charts", "volumes", "links"];
+/// Each pass finds up to a hundred faults, or one of form.
+const MOST_PASSES: usize = 200;
+
+/// The way down to a value: for each step its place, and in a map its key.
+type Route = Vec<(usize, Option<String>)>;
+
+pub fn settle(draft: &mut Draft, notes: &mut Notes) -> Result<()> {
+    for _ in 0..MOST_PASSES {
+        draft.tidy();
+        let problems = problems_of(&as_known_release(draft));
+        let refused: Vec<_> = problems.iter().filter(|problem| is_refusal(problem)).collect();
+        if refused.is_empty() {
+            pass_on_warnings(draft, notes);
+            return Ok(());
+        }
+        // Emptied in place, so that the other problems' paths still hold.
+        let routes: Vec<_> = refused.iter().map(|problem| route_to(draft, "", &problem.field)).collect();
+        for (problem, route) in refused.into_iter().zip(routes) {
+            if correct_case(draft, &route, problem) {
+                continue;
+            }
+            let Some(route) = removable(route) else { bail!("{}", fatal(problem)) };
+            let Some(removed) = reach(draft, &route).map(std::mem::take) else { continue };
+            removed.origins().iter().for_each(|item| notes.leave_out(item, &problem.message));
+        }
+    }
+    bail!("too much of it is malformed to make a spec of the rest")
+}
+
+fn is_refusal(problem: &Problem) -> bool {
+    matches!(problem.severity, Severity::Error | Severity::Unsupported)
+}
+
+fn fatal(problem: &Problem) -> String {
+    format!("it makes no valid spec: {}", problem.message)
+}
+
+fn problems_of(draft: &Draft) -> Vec<Problem> {
+    spec::read(render::spec(draft).as_bytes(), &mut |_| Err(String::new())).0.problems
+}
+
+/// Under a channel an unknown setting is passed on as perhaps new. In a file of unknown age it is likelier old.
+fn as_known_release(draft: &Draft) -> Draft {
+    let mut copy = draft.clone();
+    if draft.text_at("version").is_none_or(|version| version.parse::<Version>().is_err()) {
+        let k0s = draft.text_at("distro") == Some("k0s");
+        copy.set("version", Draft::text(if k0s { "v1.34.3+k0s.0" } else { "v1.34.3+k3s1" }));
+    }
+    copy
+}
+
+fn pass_on_warnings(draft: &mut Draft, notes: &mut Notes) {
+    for problem in problems_of(draft).iter().filter(|problem| problem.severity == Severity::Warning) {
+        let route = route_to(draft, "", &problem.field);
+        match reach(draft, &route).filter(|value| !value.from.is_empty()) {
+            Some(value) => value.from.iter().for_each(|item| notes.check(item, &problem.message)),
+            None => notes.check_line(None, &problem.field, &problem.message),
+        }
+    }
+}
+
+/// To `field`, or to the nearest value that should hold it.
+fn route_to(draft: &Draft, path: &str, field: &str) -> Route {
+    let steps: Vec<_> = match &draft.shape {
+        Shape::List(items) => (0..items.len()).map(|index| (format!("{path}[{index}]"), None)).collect(),
+        Shape::Map(entries) => entries.iter().map(|(key, _)| (below(path, key), Some(key))).collect(),
+        _ => Vec::new(),
+    };
+    let leads_there = |path: &str| {
+        field.strip_prefix(path).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
+    };
+    let onward = steps.into_iter().enumerate().filter(|(_, (path, _))| leads_there(path));
+    let Some((place, (path, key))) = onward.max_by_key(|(_, (path, _))| path.len()) else {
+        return Vec::new();
+    };
+    [vec![(place, key.cloned())], route_to(draft.children()[place], &path, field)].concat()
+}
+
+fn reach<'a>(draft: &'a mut Draft, route: &[(usize, Option<String>)]) -> Option<&'a mut Draft> {
+    route.iter().try_fold(draft, |draft, (place, _)| draft.children_mut().into_iter().nth(*place))
+}
+
+/// What must go for a fault at the end of `route`; nothing if the spec cannot do without it.
+fn removable(mut route: Route) -> Option<Route> {
+    let keys: Vec<&str> = route.iter().map(|(_, key)| key.as_deref().unwrap_or_default()).collect();
+    let layer = if matches!(keys.first(), Some(&("pools" | "nodes"))) { 2 } else { 0 };
+    let length = match keys.get(layer..)? {
+        [] | ["name" | "version" | "distro" | "role" | "count"] => return None,
+        ["nodeIP", ..] => layer + 1,
+        [list, _, ..] if WHOLE_ENTRIES.contains(list) => layer + 2,
+        ["host", list, _, ..] if WHOLE_ENTRIES.contains(list) => layer + 3,
+        ["host", "users", _, "name"] => layer + 3,
+        _ => keys.len(),
+    };
+    route.truncate(length);
+    Some(route)
+}
+
+/// k0s reads its keys in any letter case, and the spec only in one.
+fn correct_case(draft: &mut Draft, route: &Route, problem: &Problem) -> bool {
+    let meant = problem.message.split_once("did you mean `").and_then(|(_, rest)| rest.split('`').next());
+    let (Some(meant), Some(((place, Some(key)), above))) = (meant, route.split_last()) else { return false };
+    match reach(draft, above) {
+        Some(map) if meant.eq_ignore_ascii_case(key) && map.keys().iter().all(|other| other != meant) => {
+            map.entries().get_mut(*place).map(|(key, _)| *key = meant.to_owned()).is_some()
+        }
+        _ => false,
+    }
+}
