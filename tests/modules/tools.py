@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,8 @@ AWS_VARIABLES = {
     "AWS_DEFAULT_REGION": REGION,
     "AWS_ENDPOINT_URL": f"http://127.0.0.1:{MOTO_PORT}",
     "AWS_EC2_METADATA_DISABLED": "true",
+    # What moto cannot answer once, it never will.
+    "AWS_MAX_ATTEMPTS": "3",
     "AWS_CONFIG_FILE": os.devnull,
     "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
 }
@@ -62,10 +65,10 @@ def wait_for_port(network: Network, port: int, what: str) -> None:
 class Moto:
     """A mock of AWS on the network's loopback. It boots nothing."""
 
-    def __init__(self, network: Network, folder: Path) -> None:
+    def __init__(self, network: Network, folder: Path, **settings: str) -> None:
         self._network = network
         server: list[Arg] = [TOOLS / "bin/moto_server", "-H", "127.0.0.1", "-p", str(MOTO_PORT)]
-        network.spawn([*assignments(AWS_VARIABLES), *server], folder / "moto.log")
+        network.spawn([*assignments(AWS_VARIABLES | settings), *server], folder / "moto.log")
         wait_for_port(network, MOTO_PORT, "moto")
 
     def call(self, service: str, action: str, **arguments: Any) -> Any:
@@ -96,6 +99,12 @@ class Muster:
     def run(self, *argv: Arg, check: bool = True) -> Result:
         command = self._network.command([*assignments(self.variables), "muster", *argv])
         return run(command, check=check)
+
+    def enroll(self, user_data: str) -> str:
+        """Takes a seat with its token. Returns the node's name, or why it was refused."""
+        ca = Path(self.variables["MUSTER_DATA_DIR"]) / "ca.crt"
+        command = self._network.command([sys.executable, Path(__file__).with_name("enroll.py"), ca])
+        return run(command, stdin=user_data).stdout.strip()
 
     def get(self, kind: str) -> list[dict[str, Any]]:
         return list(json.loads(self.run("get", kind, "-o", "json").stdout))

@@ -42,6 +42,7 @@ pub use sources::{LARGEST_SOURCES, ReadSource, Source, SourceMap};
 pub use types::*;
 pub use values::{absolute_path, is_var_name};
 pub use window::Window;
+pub use yaml::Setting;
 pub use yaml::foreign;
 
 use problem::Problems;
@@ -61,8 +62,14 @@ pub struct Reading<T = Spec> {
 
 /// Reads and checks a spec in YAML or JSON.
 pub fn read(bytes: &[u8], source: ReadSource<'_>) -> (Reading, SourceMap) {
+    read_with(bytes, &[], source)
+}
+
+/// As [`read`], with these values in place of the file's.
+pub fn read_with(bytes: &[u8], settings: &[Setting], source: ReadSource<'_>) -> (Reading, SourceMap) {
     let mut gatherer = Gatherer::new(source);
     let reading = read_document(bytes, &mut |root, problems| {
+        let root = &yaml::with_settings(root, settings, problems);
         let mut spec = yaml::decode::<Spec>(root, problems)?;
         native::normalize(&mut spec, problems);
         addons::read_values(&mut spec, root);

@@ -12,7 +12,7 @@ use reqwest::Method;
 
 use super::client::Client;
 use super::credentials::Credentials;
-use super::spec_file::SpecFile;
+use super::spec_file::{Settings, SpecFile};
 use super::{output, wait};
 use crate::api::StoredArtifact;
 use crate::fleet::diff::Seen;
@@ -23,6 +23,8 @@ pub struct Apply {
     /// The spec, in YAML or JSON; - for standard input
     #[arg(short, long)]
     file: PathBuf,
+    #[command(flatten)]
+    settings: Settings,
     /// Only if the cluster's spec has this revision, which `diff` prints; 0 if it must not exist
     #[arg(long, value_name = "N")]
     if_revision: Option<u64>,
@@ -60,7 +62,7 @@ async fn look(client: &Client, cluster: &str) -> Result<Seen> {
 
 impl Apply {
     pub async fn run(self) -> Result<()> {
-        let file = SpecFile::read(&self.file)?;
+        let file = SpecFile::read_with(&self.file, &self.settings.set)?;
         let (name, (mut request, archives)) = (file.cluster(), file.into_request()?);
         let credentials = Credentials::find()?;
         let memory = Memory::of(credentials.ca, &name);

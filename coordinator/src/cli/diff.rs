@@ -8,7 +8,7 @@ use super::client::Client;
 use super::clusters::memory::Memory;
 use super::credentials::Credentials;
 use super::output::Output;
-use super::spec_file::SpecFile;
+use super::spec_file::{Settings, SpecFile};
 use crate::fleet::Outcome;
 use crate::fleet::diff::{Action, Change, Difference, NodeGroup};
 
@@ -19,6 +19,8 @@ pub struct Diff {
     /// The spec, in YAML or JSON; - for standard input
     #[arg(short, long)]
     file: PathBuf,
+    #[command(flatten)]
+    settings: Settings,
     /// Exit with 0 for no change, 1 for changes and 2 for an error
     #[arg(long)]
     exit_code: bool,
@@ -39,7 +41,7 @@ impl Diff {
     }
 
     async fn show(&self) -> Result<Outcome> {
-        let file = SpecFile::read(&self.file)?;
+        let file = SpecFile::read_with(&self.file, &self.settings.set)?;
         let (name, (mut request, _)) = (file.cluster(), file.into_request()?);
         let credentials = Credentials::find()?;
         let memory = Memory::of(credentials.ca, &name);

@@ -7,16 +7,18 @@ use muster_common::ports::Port;
 
 use super::client::Client;
 use super::output::{self, Output, or_dash};
-use super::spec_file::SpecFile;
+use super::spec_file::{Settings, SpecFile};
 
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Ports {
-    #[arg(required_unless_present = "file", conflicts_with = "file")]
+    #[arg(required_unless_present = "file", conflicts_with_all = ["file", "set"])]
     cluster: Option<String>,
     /// A spec instead, which needs no coordinator; - for standard input
     #[arg(short, long)]
     file: Option<PathBuf>,
+    #[command(flatten)]
+    settings: Settings,
     #[command(flatten)]
     output: Output,
 }
@@ -24,7 +26,7 @@ pub struct Ports {
 impl Ports {
     pub async fn run(self) -> Result<()> {
         let ports: Vec<Port> = match (&self.file, self.cluster.as_deref().unwrap_or_default()) {
-            (Some(file), _) => SpecFile::read(file)?.into_spec()?.needed_ports(),
+            (Some(file), _) => SpecFile::read_with(file, &self.settings.set)?.into_spec()?.needed_ports(),
             (None, cluster) => Client::connect()?.get(&["clusters", cluster, "ports"], None).await?,
         };
         self.output.print(&ports, |ports| {

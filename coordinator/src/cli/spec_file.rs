@@ -1,15 +1,24 @@
 //! Reads a spec and the files that it names.
 
+mod outline;
+
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use muster_common::secret::Content;
-use muster_common::spec::{self, Reading, Severity, Spec, SpecText};
+use muster_common::spec::{self, Reading, Setting, Severity, Spec, SpecText};
 
 use super::archives::Archive;
-use super::output;
+use super::output::Output;
 use crate::fleet::{ApplyRequest, refusal_of};
+
+#[derive(clap::Args)]
+pub struct Settings {
+    /// Use this value in place of the file's, such as pools.workers.count=3; repeat it for several
+    #[arg(long, value_name = "PATH=VALUE", requires = "file")]
+    pub set: Vec<Setting>,
+}
 
 pub struct SpecFile {
     name: String,
@@ -20,8 +29,12 @@ pub struct SpecFile {
 
 impl SpecFile {
     pub fn read(path: &Path) -> Result<Self> {
+        Self::read_with(path, &[])
+    }
+
+    pub fn read_with(path: &Path, settings: &[Setting]) -> Result<Self> {
         let text = SpecText::read(path)?;
-        let (mut reading, sources) = spec::read(&text.bytes, &mut |name| text.source(name));
+        let (mut reading, sources) = spec::read_with(&text.bytes, settings, &mut |name| text.source(name));
         let SpecText { name, bytes, folder } = text;
         let (mut archives, mut digests) = (Vec::new(), BTreeMap::new());
         for entry in reading.spec.iter_mut().flat_map(Spec::local_images) {
@@ -35,6 +48,7 @@ impl SpecFile {
                 file_name: Some(name.clone()),
                 sources,
                 archives: digests,
+                set: settings.to_vec(),
                 if_revision: None,
                 last_seen: None,
                 author: Some(author()),
@@ -84,11 +98,15 @@ pub struct Validate {
     /// The spec, in YAML or JSON; - for standard input
     #[arg(short, long)]
     file: PathBuf,
+    #[command(flatten)]
+    settings: Settings,
+    #[command(flatten)]
+    output: Output,
 }
 
 impl Validate {
     pub fn run(self) -> Result<()> {
-        let file = SpecFile::read(&self.file)?;
+        let file = SpecFile::read_with(&self.file, &self.settings.set)?;
         file.print_problems();
         let Some(spec) = &file.reading.spec else { bail!("{} is not valid", file.name) };
         let pools = spec.pools.iter().map(|(name, pool)| {
@@ -102,9 +120,8 @@ impl Validate {
         let unsupported =
             file.reading.problems.iter().any(|problem| problem.severity == Severity::Unsupported);
         let but = if unsupported { "; but `apply` refuses its unsupported fields" } else { "" };
-        output::line(format!(
-            "valid: cluster {}, {} {}, with {pools}{but}",
-            spec.name, spec.distro, spec.version
-        ))
+        self.output.print(&outline::Outline::of(spec, &file.request)?, |_| {
+            format!("valid: cluster {}, {} {}, with {pools}{but}\n", spec.name, spec.distro, spec.version)
+        })
     }
 }

@@ -38,6 +38,10 @@ pub struct ApplyRequest {
     #[serde(default)]
     #[schema(value_type = BTreeMap<String, String>)]
     pub archives: BTreeMap<String, Sha256>,
+    /// Values that replace the spec's own, each as `{"path": "pools.workers.count", "value": "3"}`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schema(value_type = Vec<Object>)]
+    pub set: Vec<spec::Setting>,
     /// Refuses unless the cluster's spec has this revision; 0 stands for no cluster.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub if_revision: Option<u64>,
@@ -132,7 +136,7 @@ impl Coordinator {
         let mut sent = |name: &str| {
             request.sources.get(name).cloned().ok_or("the request's `sources` lacks this".to_owned())
         };
-        let (reading, sources) = spec::read(&request.spec.0, &mut sent);
+        let (reading, sources) = spec::read_with(&request.spec.0, &request.set, &mut sent);
         let refusal = refusal_of(&reading, request.file_name.as_deref().unwrap_or("spec"));
         let (Some(mut spec), None) = (reading.spec, &refusal) else {
             return Err(Error::refused(RefusalCode::InvalidSpec, refusal.unwrap_or_default()));

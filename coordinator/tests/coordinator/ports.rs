@@ -22,3 +22,43 @@ async fn a_cluster_and_its_file_need_the_same_ports() {
     assert_eq!(rows[0], "PROTOCOL PORT FROM TO PURPOSE");
     assert!(rows.contains(&"tcp 2380 controllers controllers etcd peers".to_owned()), "{table}");
 }
+
+#[tokio::test]
+async fn set_fills_a_spec_in_and_leaves_the_rest_as_it_was_written() {
+    let coordinator = Coordinator::started().await;
+    let rest = "host: {files: [{path: /etc/a, source: a.txt, mode: 0644}]}\nPools:\n  control: {role: controller}\n  \
+                a: &like {role: worker, count: 1}\n  b: *like\n";
+    std::fs::write(coordinator.path("a.txt"), "one").unwrap();
+    std::fs::write(coordinator.path("open.yaml"), spec(rest)).unwrap();
+    let run = async |command: &str, more: &str| {
+        let set = "--set pools.control.count=3 --set pools.a.count=null --set endpoint=[2001:db8::1]:443";
+        coordinator.run(format!("{command} -f open.yaml {set} {more}").trim()).await
+    };
+    let outline = async || serde_json::from_str::<Value>(&run("validate", "-o json").await.unwrap()).unwrap();
+
+    let before = outline().await;
+    let counts: Vec<_> = before["pools"].as_array().unwrap().iter().map(|pool| &pool["count"]).collect();
+    assert_eq!(json!(counts), json!([null, 1, 3]));
+    assert_says(&run("ports", "").await.unwrap(), "etcd peers");
+    run("apply", "").await.unwrap();
+    run("diff", "--exit-code").await.unwrap();
+    let by_hand = rest.replace("controller}", "controller, count: 3}").replace(", count: 1", "");
+    let by_hand = by_hand.replace("*like", "{role: worker, count: 1}") + "endpoint: '[2001:db8::1]:443'";
+    assert_says(&coordinator.apply(&spec(&by_hand)).await.unwrap(), "unchanged");
+
+    assert_eq!(outline().await, before);
+    std::fs::write(coordinator.path("a.txt"), "two").unwrap();
+    assert_ne!(outline().await["digest"], before["digest"]);
+
+    for (setting, complaint) in [
+        ("pools.contrl.count=1", "unknown pool `contrl`"),
+        ("pools.b.count=many", "b.count: expected a whole number"),
+        ("pools.b.count=", "has no value"),
+        ("endpiont=a", "unknown field `endpiont`"),
+        ("name.first=a", "not a map"),
+        ("pools..count=1", "keys with dots between"),
+        ("endpoint", "expected PATH=VALUE"),
+    ] {
+        assert_says(&run("apply", &format!("--set {setting}")).await.unwrap_err(), complaint);
+    }
+}

@@ -7,12 +7,15 @@ mod decode;
 pub mod foreign;
 mod kubernetes;
 mod parse;
+mod set;
 
 use std::rc::Rc;
 
 pub(super) use decode::{decode, parse_bool};
 pub(super) use kubernetes::Decimals;
 pub(super) use parse::{parse, parse_manifests};
+pub use set::Setting;
+pub(super) use set::with_settings;
 
 use super::problem::{Path, Segment};
 

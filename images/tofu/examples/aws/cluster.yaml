@@ -1,0 +1,15 @@
+# The module fills in `endpoint` and each pool's `count`.
+apiVersion: muster/v1
+kind: Cluster
+name: demo
+distro: k3s
+version: v1.34.3+k3s1
+pools:
+  control:
+    role: controller+worker
+  workers:
+    role: worker
+    host:
+      volumes:
+        # An account that encrypts new volumes hands out one that reads as noise.
+        - {match: {volumeId: "{{ vars.volume }}"}, mount: /srv/data, format: ext4, noiseIsBlank: true}
