@@ -1,5 +1,7 @@
 //! The cluster spec: reading it, checking it, and deriving one node's setup from it.
 
+pub mod talos;
+
 mod addons;
 mod backup;
 mod check;
@@ -42,8 +44,7 @@ pub use sources::{LARGEST_SOURCES, ReadSource, Source, SourceMap};
 pub use types::*;
 pub use values::{absolute_path, is_var_name};
 pub use window::Window;
-pub use yaml::Setting;
-pub use yaml::foreign;
+pub use yaml::{Setting, foreign};
 
 use problem::Problems;
 use sources::Gatherer;

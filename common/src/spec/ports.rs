@@ -19,7 +19,11 @@ pub struct ExtraPorts {
 }
 
 pub(super) fn check(spec: &Spec, problems: &Problems<'_>) {
-    for (protocol, ports) in [("tcp", &spec.ports.tcp), ("udp", &spec.ports.udp)] {
+    check_extra(&spec.ports, problems);
+}
+
+pub(super) fn check_extra(extra: &ExtraPorts, problems: &Problems<'_>) {
+    for (protocol, ports) in [("tcp", &extra.tcp), ("udp", &extra.udp)] {
         for (index, port) in ports.iter().enumerate() {
             let path = Path::of("ports").key(protocol).index(index);
             if *port == 0 {

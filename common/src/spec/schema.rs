@@ -2,10 +2,12 @@
 
 use serde_json::{Value, json};
 
+use super::talos::TalosSpec;
 use super::types::{Spec, shorthand_field};
 
 pub fn json_schema() -> Value {
     let mut schema = schemars::schema_for!(Spec).to_value();
+    admit_talos(&mut schema);
     widen(&mut schema);
     close("Spec", &mut schema);
     schema["title"] = json!("muster cluster spec");
@@ -14,6 +16,39 @@ pub fn json_schema() -> Value {
         close(name, definition);
     }
     schema
+}
+
+/// Adds the fields that only Talos has, and lets `distro` choose between the two sets.
+fn admit_talos(schema: &mut Value) {
+    let talos = schemars::schema_for!(TalosSpec).to_value();
+    let pool = merge(&mut schema["$defs"]["Pool"], &talos["$defs"]["TalosPool"]);
+    let [mut with, mut without] = merge(schema, &talos);
+    for (rules, pool) in [&mut with, &mut without].into_iter().zip(pool) {
+        rules["properties"]["pools"] = json!({"patternProperties": {"": pool}});
+    }
+    schema["properties"]["distro"]["enum"] = talos["properties"]["distro"]["enum"].clone();
+    schema["if"] = json!({"properties": {"distro": {"const": "talos"}}, "required": ["distro"]});
+    (schema["then"], schema["else"]) = (with, without);
+}
+
+/// Makes `shared` take the fields of both. Returns what then remains to be said of Talos, and of the others.
+fn merge(shared: &mut Value, talos: &Value) -> [Value; 2] {
+    let fields = |of: &Value| of["properties"].as_object().cloned().unwrap_or_default();
+    let rules = |own: &Value, other: &Value| {
+        let foreign = fields(other).into_iter().filter(|(name, _)| own["properties"].get(name).is_none());
+        let refused: Value = foreign.map(|(name, _)| (name, json!(false))).collect();
+        json!({"required": own["required"], "properties": refused})
+    };
+    let remaining = [rules(talos, shared), rules(shared, talos)];
+    for (name, field) in fields(talos) {
+        if shared["properties"].get(&name).is_none() {
+            shared["properties"][name] = field;
+        }
+    }
+    if let Some(required) = shared["required"].as_array_mut() {
+        required.retain(|name| talos["required"].as_array().is_some_and(|all| all.contains(name)));
+    }
+    remaining
 }
 
 /// A field of text takes `0644`, `1.30` and `true` as they are written.

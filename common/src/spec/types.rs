@@ -107,10 +107,11 @@ layered!(Spec {
     pub kind: Kind,
     /// Lower-case letters, digits and hyphens.
     pub name: ClusterName,
-    /// The Kubernetes distribution.
+    /// The Kubernetes distribution. [Talos](talos.md) takes only a few of the fields.
     pub distro: Distro,
     /// A release such as `v1.34.3+k0s.0`, or a channel: `stable`, `latest`, and on k3s also `testing` or a
     /// minor such as `v1.34`. A channel is resolved once; applying the same file again never upgrades.
+    /// Required, except on Talos, which has none.
     pub version: VersionChoice,
     /// The API's DNS name or address, with an optional port, for clients and workers. You provide the load
     /// balancer or record. On k0s it must also forward 8132.

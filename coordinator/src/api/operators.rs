@@ -4,6 +4,7 @@ use axum::body::Body;
 use axum::extract::{DefaultBodyLimit, Path, Query, State};
 use axum::http::StatusCode;
 use axum::{Extension, Json, Router, middleware};
+use futures_util::future::try_join_all;
 use muster_common::digest::Sha256;
 use muster_common::distro::{Arch, Distro, Version};
 use muster_common::ids::TokenId;
@@ -24,6 +25,7 @@ use crate::fleet::{
     UserDataRequest,
 };
 use crate::store::Event;
+use crate::talos::TalosCluster;
 
 /// Room for the largest spec and its sources in base64.
 const LARGEST_BODY: usize = 2 * (LARGEST_SPEC + LARGEST_SOURCES);
@@ -80,10 +82,22 @@ pub(super) struct Within {
     pub cluster: Option<String>,
 }
 
+impl Within {
+    /// The Talos clusters that are meant, and whether clusters with agents are meant too.
+    async fn split(&self, coordinator: &Shared) -> Result<(Vec<TalosCluster>, bool)> {
+        let Some(name) = &self.cluster else { return Ok((coordinator.talos_clusters().await?, true)) };
+        Ok(coordinator.talos_cluster(name).await?.map_or((Vec::new(), true), |talos| (vec![talos], false)))
+    }
+}
+
 /// List clusters
 #[utoipa::path(get, path = "/api/v1/clusters", responses((status = OK, body = [ClusterStatus])))]
 async fn list_clusters(State(coordinator): State<Shared>) -> Result<Json<Vec<ClusterStatus>>> {
-    coordinator.cluster_statuses(None).await.map(Json)
+    let talos = coordinator.talos_clusters().await?.into_iter().map(|it| coordinator.talos_status(it));
+    let mut statuses: Vec<_> = try_join_all(talos).await?.into_iter().map(|(cluster, _)| cluster).collect();
+    statuses.extend(coordinator.cluster_statuses(None).await?);
+    statuses.sort_by(|one, other| one.name.cmp(&other.name));
+    Ok(Json(statuses))
 }
 
 /// Create or change a cluster from its spec
@@ -106,7 +120,10 @@ async fn get_cluster(
     State(coordinator): State<Shared>,
     Path(cluster): Path<String>,
 ) -> Result<Json<ClusterStatus>> {
-    Ok(Json(coordinator.cluster_statuses(Some(&cluster)).await?.remove(0)))
+    Ok(Json(match coordinator.talos_cluster(&cluster).await? {
+        Some(talos) => coordinator.talos_status(talos).await?.0,
+        None => coordinator.cluster_statuses(Some(&cluster)).await?.remove(0),
+    }))
 }
 
 /// List the ports that a cluster needs open
@@ -115,7 +132,10 @@ async fn list_ports(
     State(coordinator): State<Shared>,
     Path(cluster): Path<String>,
 ) -> Result<Json<Vec<Port>>> {
-    Ok(Json(coordinator.cluster_named(&cluster).await?.spec().needed_ports()))
+    Ok(Json(match coordinator.talos_cluster(&cluster).await? {
+        Some(talos) => talos.blueprint.needed_ports(),
+        None => coordinator.cluster_named(&cluster).await?.spec().needed_ports(),
+    }))
 }
 
 /// Forget a cluster, its secrets, tokens and nodes; the machines keep running
@@ -125,7 +145,11 @@ async fn delete_cluster(
     Extension(by): Extension<Operator>,
     Path(cluster): Path<String>,
 ) -> Result<StatusCode> {
-    coordinator.delete(&cluster, &by.0).await.map(|()| StatusCode::NO_CONTENT)
+    match coordinator.talos_cluster(&cluster).await? {
+        Some(talos) => coordinator.delete_talos(&talos, &by.0).await?,
+        None => coordinator.delete(&cluster, &by.0).await?,
+    }
+    Ok(StatusCode::NO_CONTENT)
 }
 
 /// Get a pool's user-data; the same request gives the same bytes
@@ -136,7 +160,10 @@ async fn user_data(
     Path((cluster, pool)): Path<(String, String)>,
     Json(request): Json<UserDataRequest>,
 ) -> Result<Json<UserDataReply>> {
-    coordinator.user_data(&cluster, &pool, request, &by.0).await.map(Json)
+    match coordinator.talos_cluster(&cluster).await? {
+        Some(talos) => coordinator.talos_user_data(&talos, &pool, &request, &by.0).await.map(Json),
+        None => coordinator.user_data(&cluster, &pool, request, &by.0).await.map(Json),
+    }
 }
 
 /// Make an enrollment token
@@ -156,7 +183,11 @@ async fn list_tokens(
     State(coordinator): State<Shared>,
     Query(within): Query<Within>,
 ) -> Result<Json<Vec<TokenStatus>>> {
-    coordinator.token_statuses(within.cluster.as_deref()).await.map(Json)
+    let (talos, others) = within.split(&coordinator).await?;
+    let mut tokens =
+        if others { coordinator.token_statuses(within.cluster.as_deref()).await? } else { Vec::new() };
+    tokens.extend(talos.iter().flat_map(TalosCluster::token_statuses));
+    Ok(Json(tokens))
 }
 
 /// Revoke an enrollment token
@@ -166,7 +197,10 @@ async fn revoke_token(
     Extension(by): Extension<Operator>,
     Path(id): Path<TokenId>,
 ) -> Result<StatusCode> {
-    coordinator.revoke_token(&id, &by.0).await.map(|()| StatusCode::NO_CONTENT)
+    if !coordinator.revoke_talos_token(&id, &by.0).await? {
+        coordinator.revoke_token(&id, &by.0).await?;
+    }
+    Ok(StatusCode::NO_CONTENT)
 }
 
 /// List nodes, and newcomers that wait to be admitted
@@ -175,7 +209,12 @@ async fn list_nodes(
     State(coordinator): State<Shared>,
     Query(within): Query<Within>,
 ) -> Result<Json<Vec<NodeStatus>>> {
-    coordinator.node_statuses(within.cluster.as_deref()).await.map(Json)
+    let (talos, others) = within.split(&coordinator).await?;
+    let talos = try_join_all(talos.into_iter().map(|cluster| coordinator.talos_status(cluster))).await?;
+    let mut nodes =
+        if others { coordinator.node_statuses(within.cluster.as_deref()).await? } else { Vec::new() };
+    nodes.extend(talos.into_iter().flat_map(|(_, nodes)| nodes));
+    Ok(Json(nodes))
 }
 
 /// Get a node
@@ -185,6 +224,12 @@ async fn get_node(
     Path(node): Path<String>,
     Query(within): Query<Within>,
 ) -> Result<Json<NodeStatus>> {
+    if let Some((talos, id)) = coordinator.talos_machine(&node, within.cluster.as_deref()).await? {
+        let found = coordinator.talos_status(talos).await?.1.into_iter().find(|node| node.id == id);
+        return found
+            .map(Json)
+            .ok_or_else(|| Error::not_found(format!("{node} has stopped asking for a config")));
+    }
     coordinator.node_status(coordinator.node_named(&node, within.cluster.as_deref()).await?).await.map(Json)
 }
 
@@ -207,11 +252,14 @@ async fn remove_node(
     Query(within): Query<Within>,
     Query(insistence): Query<Insistence>,
 ) -> Result<StatusCode> {
+    if let Some((talos, id)) = coordinator.talos_machine(&node, within.cluster.as_deref()).await? {
+        return coordinator.remove_talos_machine(&talos, &id, &by.0).await.map(|()| StatusCode::NO_CONTENT);
+    }
     let node = coordinator.node_named(&node, within.cluster.as_deref()).await?;
     coordinator.remove(&node, insistence.force == Some(true), &by.0).await.map(|()| StatusCode::NO_CONTENT)
 }
 
-/// Let a controller that did not finish joining try again
+/// Let a controller that did not finish joining try again, or a Talos machine fetch its config once more
 #[utoipa::path(post, path = "/api/v1/nodes/{node}/retry", params(Within), responses((status = NO_CONTENT)))]
 async fn retry_node(
     State(coordinator): State<Shared>,
@@ -219,6 +267,9 @@ async fn retry_node(
     Path(node): Path<String>,
     Query(within): Query<Within>,
 ) -> Result<StatusCode> {
+    if let Some((talos, id)) = coordinator.talos_machine(&node, within.cluster.as_deref()).await? {
+        return coordinator.retry_talos_machine(&talos, &id, &by.0).await.map(|()| StatusCode::NO_CONTENT);
+    }
     let node = coordinator.node_named(&node, within.cluster.as_deref()).await?;
     coordinator.retry(&node, &by.0).await.map(|()| StatusCode::NO_CONTENT)
 }
@@ -240,7 +291,9 @@ async fn list_events(
     let limit = latest.limit.unwrap_or(200).min(10_000);
     let events = coordinator.store().read().await?.events(within.cluster.as_deref(), limit).await?;
     // A deleted cluster still has events, so only an empty list can mean a wrong name.
-    if let Some(name) = within.cluster.filter(|_| events.is_empty()) {
+    if let Some(name) = within.cluster.filter(|_| events.is_empty())
+        && coordinator.talos_cluster(&name).await?.is_none()
+    {
         coordinator.cluster_named(&name).await?;
     }
     Ok(Json(events))

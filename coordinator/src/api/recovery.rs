@@ -86,7 +86,10 @@ async fn accept_recovery(
     Path(cluster): Path<String>,
     Json(request): Json<AcceptRequest>,
 ) -> Result<Json<Acceptance>> {
-    coordinator.accept(&cluster, &request, &by.0).await.map(Json)
+    match coordinator.talos_cluster(&cluster).await? {
+        Some(talos) => coordinator.accept_talos(&talos, &request, &by.0).await.map(Json),
+        None => coordinator.accept(&cluster, &request, &by.0).await.map(Json),
+    }
 }
 
 async fn take_back(

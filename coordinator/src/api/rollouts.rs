@@ -25,7 +25,8 @@ async fn get_rollout(
     State(coordinator): State<Shared>,
     Path(cluster): Path<String>,
 ) -> Result<Json<RolloutStatus>> {
-    Ok(Json(coordinator.cluster_statuses(Some(&cluster)).await?.remove(0).rollout))
+    let rollout = coordinator.cluster_statuses(Some(&cluster)).await?.remove(0).rollout;
+    rollout.map(Json).ok_or_else(|| crate::talos::needs_an_agent(&cluster))
 }
 
 /// Begin no further turn

@@ -41,12 +41,9 @@ pub struct Apply {
 pub fn summary(applied: &Applied) -> String {
     let Applied { cluster, outcome, version, seen, replaced, .. } = applied;
     let replaced = replaced.as_ref().map(|old| format!("\nrevision {} replaces {old}", seen.revision));
-    format!(
-        "cluster {cluster} {} ({} {version}){}",
-        outcome.as_str(),
-        version.distro(),
-        replaced.unwrap_or_default()
-    )
+    let runs =
+        version.as_ref().map_or("talos".to_owned(), |version| format!("{} {version}", version.distro()));
+    format!("cluster {cluster} {} ({runs}){}", outcome.as_str(), replaced.unwrap_or_default())
 }
 
 /// For a machine that remembers nothing: it still must not overwrite what is applied while it is at work.
@@ -83,8 +80,18 @@ impl Apply {
         let cluster = applied.cluster.as_str();
         if applied.outcome == Outcome::Created {
             let status: ClusterStatus = client.get(&["clusters", cluster], None).await?;
-            eprintln!("Next, give each machine its pool's user-data:");
-            status.pools.iter().for_each(|pool| eprintln!("  muster user-data {cluster}/{}", pool.name));
+            let (what, format) = match applied.version {
+                Some(_) => ("user-data", ""),
+                None => (
+                    "kernel arguments, or on a cloud the user-data of --format talos-config",
+                    " --format talos",
+                ),
+            };
+            eprintln!("Next, give each machine its pool's {what}:");
+            status
+                .pools
+                .iter()
+                .for_each(|pool| eprintln!("  muster user-data {cluster}/{}{format}", pool.name));
         }
         if self.wait { wait::until_ready(&client, cluster, self.timeout).await } else { Ok(()) }
     }

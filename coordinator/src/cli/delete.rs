@@ -1,6 +1,7 @@
 //! `delete`.
 
 use anyhow::Result;
+use muster_common::spec::talos::AnyDistro;
 use muster_common::wire::{Refusal, RefusalCode};
 use reqwest::Method;
 
@@ -34,15 +35,19 @@ impl Delete {
         let client = Client::connect()?;
         let status: ClusterStatus = client.get(&["clusters", &self.cluster], None).await?;
         let nodes: u32 = status.pools.iter().map(|pool| pool.enrolled).sum();
+        let (goes, reset) = match status.distro {
+            AnyDistro::Talos => ("machine configs and tokens? Its", "run `talosctl reset` for it"),
+            _ => ("CAs and tokens? Its backups stay, and its", "run `muster-agent reset` on it"),
+        };
         let question = format!(
-            "Forget {} on {} for good, with its CAs and tokens? Its backups stay, and its {nodes} nodes keep running, unmanaged.",
+            "Forget {} on {} for good, with its {goes} {nodes} nodes keep running, unmanaged.",
             status.name,
             client.url()
         );
         output::confirm(&question, self.yes)?;
         client.tell(Method::DELETE, &["clusters", &self.cluster], None).await?;
         if nodes > 0 {
-            eprintln!("To clean a machine, run `muster-agent reset` on it.");
+            eprintln!("To clean a machine, {reset}.");
         }
         output::line(format!("cluster {} deleted", status.name))
     }

@@ -30,11 +30,13 @@ impl Describe {
 }
 
 fn describe_cluster(cluster: &ClusterStatus) -> String {
+    let version = cluster.version.as_ref().map(|version| format!(" {version}")).unwrap_or_default();
     let fields = [
-        ("Cluster:", format!("{} ({} {})", cluster.name, cluster.distro, cluster.version)),
+        ("Cluster:", format!("{} ({}{version})", cluster.name, cluster.distro)),
         ("Nodes:", format!("{} of {} ready", cluster.ready_nodes, cluster.expected_nodes)),
         ("State:", if cluster.ready { "ready".to_owned() } else { format!("not ready: {}", cluster.reason) }),
     ];
+    let fields = fields.into_iter().chain(cluster.bootstrap.iter().map(|it| ("Bootstrap:", it.advice())));
     let mut text = output::table(fields.map(|(name, value)| [name.to_owned(), value]));
     if !cluster.unfinished_addons.is_empty() {
         text += "\nManifests and charts:\n";
@@ -58,28 +60,43 @@ fn describe_cloud(cloud: &CloudFacts) -> String {
 }
 
 fn describe(node: &NodeStatus) -> String {
-    let (facts, cloud) = (&node.facts, node.facts.cloud.as_ref());
-    let memory = facts.memory_bytes as f64 / f64::from(1 << 30);
+    let (facts, talos) = (node.facts.as_ref(), node.talos.as_ref());
+    let cloud = facts.and_then(|facts| facts.cloud.as_ref());
     let fields = [
         ("Node", Some(format!("{} ({} in {}/{})", node.name, node.role, node.cluster, node.pool))),
         ("State", Some(format!("{} for {}, at step {}", node.state, age(node.since), node.step))),
         ("Reason", Some(node.reason.clone()).filter(|reason| !reason.is_empty())),
         ("Fix", node.fix.clone()),
-        ("Address", node.node_ip.map(|ip| ip.to_string())),
+        ("Code", node.approval_code.as_ref().map(ToString::to_string)),
+        ("Source", node.source.map(|ip| ip.to_string())),
+        ("Instance", node.aws_instance.as_ref().map(|id| format!("{id}, signed for by AWS"))),
+        (
+            "Address",
+            talos.map(|talos| talos.address.host().to_owned()).or(node.node_ip.map(|ip| ip.to_string())),
+        ),
         ("External", node.external_ip.map(|ip| ip.to_string())),
         (
             "Machine",
-            Some(format!("{}, {}, {} CPUs, {memory:.1} GiB", facts.hostname, facts.arch, facts.cpus)),
+            facts.map(|facts| {
+                let memory = facts.memory_bytes as f64 / f64::from(1 << 30);
+                format!("{}, {}, {} CPUs, {memory:.1} GiB", facts.hostname, facts.arch, facts.cpus)
+            }),
         ),
+        ("UUID", talos.and_then(|talos| talos.uuid.clone())),
+        ("MAC", talos.and_then(|talos| talos.mac.clone())),
+        ("Config", talos.and_then(|talos| Some(format!("fetched at {}", talos.config_fetched_at?)))),
+        ("Evidence", talos.map(|talos| talos.evidence.as_str().to_owned())),
         ("Cloud", cloud.map(describe_cloud)),
         ("Provider id", cloud.and_then(|cloud| cloud.provider_id.clone())),
         ("Metadata", cloud.and_then(|cloud| Some(format!("cannot be read: {}", cloud.trouble.as_ref()?)))),
         (
             "System",
-            Some(format!(
-                "{} {}, kernel {}, agent {}",
-                facts.os, facts.os_version, facts.kernel, facts.agent_version
-            )),
+            facts.map(|facts| {
+                format!(
+                    "{} {}, kernel {}, agent {}",
+                    facts.os, facts.os_version, facts.kernel, facts.agent_version
+                )
+            }),
         ),
         (
             "Enrolled",

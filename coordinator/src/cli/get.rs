@@ -78,7 +78,7 @@ const CLUSTERS: [&str; 6] = ["NAME", "DISTRO", "VERSION", "READY", "AGE", "REASO
 fn cluster_row(cluster: &ClusterStatus) -> [String; 6] {
     let ready = format!("{}/{}", cluster.ready_nodes, cluster.expected_nodes);
     let (name, distro, version) =
-        (cluster.name.to_string(), cluster.distro.to_string(), cluster.version.to_string());
+        (cluster.name.to_string(), cluster.distro.to_string(), or_dash(cluster.version.as_ref()));
     [name, distro, version, ready, age(cluster.created_at), cluster.reason.clone()]
 }
 
@@ -86,7 +86,9 @@ const NODES: [&str; 7] = ["NAME", "CLUSTER", "POOL", "STATE", "FOR", "ADDRESS", 
 
 fn node_row(node: &NodeStatus) -> [String; 7] {
     let (name, cluster, pool) = (node.name.to_string(), node.cluster.to_string(), node.pool.to_string());
-    [name, cluster, pool, node.state.to_string(), age(node.since), or_dash(node.node_ip), node.reason.clone()]
+    let ip = node.node_ip.or(node.source.filter(|_| !node.admitted));
+    let address = node.talos.as_ref().map_or(or_dash(ip), |talos| talos.address.host().to_owned());
+    [name, cluster, pool, node.state.to_string(), age(node.since), address, node.reason.clone()]
 }
 
 const TOKENS: [&str; 6] = ["ID", "POOL", "NODE", "STATE", "USES", "EXPIRES"];

@@ -26,7 +26,7 @@ pub struct Ports {
 impl Ports {
     pub async fn run(self) -> Result<()> {
         let ports: Vec<Port> = match (&self.file, self.cluster.as_deref().unwrap_or_default()) {
-            (Some(file), _) => SpecFile::read_with(file, &self.settings.set)?.into_spec()?.needed_ports(),
+            (Some(file), _) => SpecFile::read_with(file, &self.settings.set)?.needed_ports()?,
             (None, cluster) => Client::connect()?.get(&["clusters", cluster, "ports"], None).await?,
         };
         self.output.print(&ports, |ports| {

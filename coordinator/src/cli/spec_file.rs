@@ -6,8 +6,14 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
+use muster_common::digest::Sha256;
+use muster_common::distro::Role;
+use muster_common::ids::PoolName;
+use muster_common::ports::Port;
 use muster_common::secret::Content;
+use muster_common::spec::talos::{self, TalosBlueprint};
 use muster_common::spec::{self, Reading, Setting, Severity, Spec, SpecText};
+use serde_json::{Value, json};
 
 use super::archives::Archive;
 use super::output::Output;
@@ -23,6 +29,8 @@ pub struct Settings {
 pub struct SpecFile {
     name: String,
     reading: Reading,
+    /// In place of the reading's spec.
+    talos: Option<TalosBlueprint>,
     request: ApplyRequest,
     archives: Vec<Archive>,
 }
@@ -34,11 +42,24 @@ impl SpecFile {
 
     pub fn read_with(path: &Path, settings: &[Setting]) -> Result<Self> {
         let text = SpecText::read(path)?;
-        let (mut reading, sources) = spec::read_with(&text.bytes, settings, &mut |name| text.source(name));
+        let source = &mut |name: &str| text.source(name);
+        let (talos, (mut reading, sources)) = match talos::read(&text.bytes, settings, source) {
+            Some((Reading { spec, problems }, sources)) => {
+                (spec, (Reading { spec: None, problems }, sources))
+            }
+            None => (None, spec::read_with(&text.bytes, settings, source)),
+        };
         let SpecText { name, bytes, folder } = text;
         let (mut archives, mut digests) = (Vec::new(), BTreeMap::new());
         for entry in reading.spec.iter_mut().flat_map(Spec::local_images) {
-            let archive = Archive::find(&folder, entry)?;
+            let archive = match Archive::find(&folder, entry) {
+                Err(error) if entry.check_at_apply => {
+                    let (severity, field, message) = (Severity::Missing, String::new(), format!("{error:#}"));
+                    reading.problems.push(spec::Problem { severity, line: 1, column: 1, field, message });
+                    continue;
+                }
+                found => found?,
+            };
             digests.insert(entry.source.clone(), archive.sha256);
             archives.push(archive);
         }
@@ -56,12 +77,16 @@ impl SpecFile {
             archives,
             name,
             reading,
+            talos,
         })
     }
 
     /// The cluster's name, or nothing if the spec is not valid.
     pub fn cluster(&self) -> String {
-        self.reading.spec.as_ref().map(|spec| spec.name.to_string()).unwrap_or_default()
+        let name = self.reading.spec.as_ref().map(|spec| &spec.name);
+        name.or(self.talos.as_ref().map(|talos| &talos.spec.name))
+            .map(ToString::to_string)
+            .unwrap_or_default()
     }
 
     /// Refuses what the coordinator would refuse, and prints warnings.
@@ -73,11 +98,14 @@ impl SpecFile {
         Ok((self.request, self.archives))
     }
 
-    /// The spec, if it is valid. Its problems are printed.
-    pub fn into_spec(self) -> Result<Spec> {
+    /// If the spec is valid. Its problems are printed.
+    pub fn needed_ports(&self) -> Result<Vec<Port>> {
         self.print_problems();
-        let Some(spec) = self.reading.spec else { bail!("{} is not valid", self.name) };
-        Ok(spec)
+        match (&self.reading.spec, &self.talos) {
+            (Some(spec), _) => Ok(spec.needed_ports()),
+            (_, Some(talos)) => Ok(talos.needed_ports()),
+            _ => bail!("{} is not valid", self.name),
+        }
     }
 
     fn print_problems(&self) {
@@ -108,20 +136,39 @@ impl Validate {
     pub fn run(self) -> Result<()> {
         let file = SpecFile::read_with(&self.file, &self.settings.set)?;
         file.print_problems();
+        if let Some(talos @ TalosBlueprint { spec, .. }) = &file.talos {
+            let pools = list(spec.pools.iter().map(|(name, pool)| (name, Some(pool.seats()), pool.role)));
+            let valid = format!("valid: cluster {}, talos, with {pools}\n", spec.name);
+            return self.output.print(&talos_outline(talos)?, |_| valid);
+        }
         let Some(spec) = &file.reading.spec else { bail!("{} is not valid", file.name) };
-        let pools = spec.pools.iter().map(|(name, pool)| {
-            format!(
-                "{name} ({} {})",
-                pool.seats().map_or("any number of".to_owned(), |seats| seats.to_string()),
-                pool.role
-            )
-        });
-        let pools = pools.collect::<Vec<_>>().join(", ");
-        let unsupported =
-            file.reading.problems.iter().any(|problem| problem.severity == Severity::Unsupported);
-        let but = if unsupported { "; but `apply` refuses its unsupported fields" } else { "" };
+        let pools = list(spec.pools.iter().map(|(name, pool)| (name, pool.seats(), pool.role)));
+        let has = |severity| file.reading.problems.iter().any(|problem| problem.severity == severity);
+        let but = if has(Severity::Unsupported) {
+            "; but `apply` refuses its unsupported fields"
+        } else if has(Severity::Missing) {
+            "; but `apply` needs its missing sources"
+        } else {
+            ""
+        };
         self.output.print(&outline::Outline::of(spec, &file.request)?, |_| {
             format!("valid: cluster {}, {} {}, with {pools}{but}\n", spec.name, spec.distro, spec.version)
         })
     }
+}
+
+/// The fields of an outline that Talos has.
+fn talos_outline(talos: &TalosBlueprint) -> Result<Value> {
+    let (spec, digest) = (&talos.spec, Sha256::of(serde_json::to_vec(talos)?));
+    let pools =
+        spec.pools.iter().map(|(name, pool)| json!({"name": name, "role": pool.role, "count": pool.seats()}));
+    Ok(json!({"name": spec.name, "distro": spec.distro, "digest": digest, "pools": pools.collect::<Value>()}))
+}
+
+fn list<'a>(pools: impl Iterator<Item = (&'a PoolName, Option<u32>, Role)>) -> String {
+    let seats = |seats: Option<u32>| seats.map_or("any number of".to_owned(), |seats| seats.to_string());
+    pools
+        .map(|(name, count, role)| format!("{name} ({} {role})", seats(count)))
+        .collect::<Vec<_>>()
+        .join(", ")
 }

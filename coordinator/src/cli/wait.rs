@@ -4,16 +4,20 @@ use std::collections::HashMap;
 use std::io::IsTerminal;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use muster_common::ids::NodeId;
+use muster_common::spec::talos::AnyDistro;
 use muster_common::wire::{NodeState, Refusal, RefusalCode};
 
 use super::client::{Client, Unreachable};
 use super::output::{self, age, short};
+use crate::fleet::rollout::RolloutStatus;
 use crate::fleet::{ClusterStatus, NodeStatus, describe_addon};
 
 const POLL: Duration = Duration::from_millis(200);
+/// Enough for the coordinator to give up on a Talos machine that does not answer.
+const SHORTEST_PATIENCE: Duration = Duration::from_secs(10);
 /// Rows of the live view, and nodes explained at a timeout. Those not ready come first.
 const MOST_SHOWN: usize = 20;
 
@@ -27,13 +31,16 @@ pub struct Timeout {
 #[derive(clap::Args)]
 pub struct Wait {
     cluster: String,
+    /// For Talos: only until `talosctl bootstrap` is due, and print that command; nothing if none is needed
+    #[arg(long)]
+    until_bootstrap: bool,
     #[command(flatten)]
     timeout: Timeout,
 }
 
 impl Wait {
     pub async fn run(self) -> Result<()> {
-        until_ready(&Client::connect()?, &self.cluster, self.timeout).await
+        follow(&Client::connect()?, &self.cluster, self.timeout, self.until_bootstrap).await
     }
 }
 
@@ -42,30 +49,49 @@ struct Sighting {
     nodes: Vec<NodeStatus>,
 }
 
+pub async fn until_ready(client: &Client, cluster: &str, timeout: Timeout) -> Result<()> {
+    follow(client, cluster, timeout, false).await
+}
+
 /// Rides out a coordinator that is restarting.
-pub async fn until_ready(client: &Client, cluster: &str, Timeout { timeout }: Timeout) -> Result<()> {
-    let (start, mut view) = (Instant::now(), View::new()?);
+async fn follow(
+    client: &Client,
+    cluster: &str,
+    Timeout { timeout }: Timeout,
+    until_bootstrap: bool,
+) -> Result<()> {
+    let (start, mut view, mut advised) = (Instant::now(), View::new()?, None);
     loop {
         let look = async {
             let status = client.get(&["clusters", cluster], None).await?;
             anyhow::Ok(Sighting { cluster: status, nodes: client.get(&["nodes"], Some(cluster)).await? })
         };
-        let patience = timeout.saturating_sub(start.elapsed()).max(Duration::from_secs(5));
+        let patience = timeout.saturating_sub(start.elapsed()).max(SHORTEST_PATIENCE);
         let Ok(seen) = tokio::time::timeout(patience, look).await else {
             bail!("the coordinator does not answer")
         };
         let out_of_time = start.elapsed() >= timeout;
         match seen {
             Ok(seen) => {
+                let ClusterStatus { distro, rollout, bootstrap, founded, .. } = &seen.cluster;
+                ensure!(
+                    *distro == AnyDistro::Talos || !until_bootstrap,
+                    "--until-bootstrap is for Talos; a {distro} cluster is founded by its agents"
+                );
                 view.show(&seen, start.elapsed());
-                if seen.cluster.rollout.failed {
-                    bail!("the rollout of {cluster} is paused: {}", explain_pause(&seen));
+                if let Some(bootstrap) = bootstrap.as_ref().filter(|new| advised.as_ref() != Some(*new)) {
+                    view.note(&bootstrap.advice());
+                    advised = Some(bootstrap.clone());
+                }
+                let due = bootstrap.as_ref().filter(|bootstrap| bootstrap.due);
+                if let Some(rollout) = rollout.as_ref().filter(|rollout| rollout.failed) {
+                    bail!("the rollout of {cluster} is paused: {}", explain_pause(rollout));
+                } else if until_bootstrap && (*founded || due.is_some()) {
+                    drop(view);
+                    return due.map_or(Ok(()), |bootstrap| output::line(&bootstrap.command));
                 } else if seen.cluster.ready {
                     drop(view);
-                    return output::line(format!(
-                        "cluster {cluster} is ready: {0} of {0} nodes",
-                        seen.cluster.ready_nodes
-                    ));
+                    return output::line(conclusion(&seen));
                 } else if out_of_time {
                     bail!("cluster {cluster} is not ready after {}: {}", short(timeout), explain(&seen));
                 }
@@ -84,14 +110,31 @@ fn is_passing(error: &anyhow::Error) -> bool {
         || error.downcast_ref::<Refusal>().is_some_and(|refusal| refusal.code == RefusalCode::Internal)
 }
 
-fn explain_pause(seen: &Sighting) -> String {
-    let rollout = &seen.cluster.rollout;
+fn conclusion(seen: &Sighting) -> String {
+    let ClusterStatus { name, ready_nodes, pools, .. } = &seen.cluster;
+    if seen.cluster.distro != AnyDistro::Talos {
+        return format!("cluster {name} is ready: {ready_nodes} of {ready_nodes} nodes");
+    }
+    let mut text =
+        format!("cluster {name} is ready as far as muster can see; `talosctl health` checks the rest");
+    let nodes = seen.nodes.iter().filter(|node| node.admitted).take(MOST_SHOWN);
+    text.extend(nodes.map(|node| format!("\n  {}: {}", node.name, node.reason)));
+    for pool in pools.iter().filter(|pool| pool.count > Some(pool.expected)) {
+        let unseen = pool.count.unwrap_or_default() - pool.expected;
+        text += &format!("\n  {}: {unseen} not looked at, since `addresses` does not list them", pool.name);
+    }
+    text
+}
+
+fn explain_pause(rollout: &RolloutStatus) -> String {
     rollout.fix.iter().fold(rollout.reason.clone(), |text, fix| format!("{text}\n  fix: {fix}"))
 }
 
 fn explain(seen: &Sighting) -> String {
     let mut text = seen.cluster.reason.clone();
-    text.extend(seen.cluster.rollout.fix.iter().map(|fix| format!("\n  fix: {fix}")));
+    let fixes = seen.cluster.rollout.iter().filter_map(|rollout| rollout.fix.clone());
+    let fixes = fixes.chain(seen.cluster.bootstrap.iter().map(|bootstrap| bootstrap.advice()));
+    text.extend(fixes.map(|fix| format!("\n  fix: {fix}")));
     text.extend(
         seen.cluster.unfinished_addons.iter().skip(1).map(|addon| format!("\n{}", describe_addon(addon))),
     );
@@ -102,8 +145,9 @@ fn explain(seen: &Sighting) -> String {
     }
     for pool in seen.cluster.pools.iter().filter(|pool| pool.enrolled < pool.expected) {
         let (cluster, pool) = (&seen.cluster.name, &pool.name);
+        let format = if seen.cluster.distro == AnyDistro::Talos { " --format talos" } else { "" };
         text += &format!(
-            "\n{pool} has empty seats: boot machines with `muster user-data {cluster}/{pool}`; `muster get events` shows any that were refused"
+            "\n{pool} has empty seats: boot machines with `muster user-data {cluster}/{pool}{format}`; `muster get events` shows any that were refused"
         );
     }
     text
@@ -130,6 +174,14 @@ impl View {
         match self {
             Self::Live(..) => self.set_row(0, format!("[{}] {text}", short(elapsed))),
             Self::Plain(said) => say_if_new(said, None, text, elapsed),
+        }
+    }
+
+    /// A whole line that stays, so that it can be copied.
+    fn note(&self, text: &str) {
+        match self {
+            Self::Live(_, all, _) => all.suspend(|| eprintln!("{text}")),
+            Self::Plain(_) => eprintln!("{text}"),
         }
     }
 

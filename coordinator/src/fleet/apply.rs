@@ -1,6 +1,6 @@
 //! Creating and changing clusters.
 
-pub(super) mod revisions;
+pub(crate) mod revisions;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -9,7 +9,10 @@ use muster_common::digest::Sha256;
 use muster_common::distro::{Arch, Version};
 use muster_common::ids::ClusterName;
 use muster_common::secret::Content;
-use muster_common::spec::{self, Blueprint, Problem, Reading, Severity, SourceMap, Spec, VersionChoice};
+use muster_common::spec::talos::AnyDistro;
+use muster_common::spec::{
+    self, Blueprint, Problem, Reading, Severity, Source, SourceMap, Spec, VersionChoice,
+};
 use muster_common::timestamp::Timestamp;
 use muster_common::wire::RefusalCode;
 use revisions::{Authorship, Seen};
@@ -53,10 +56,17 @@ pub struct ApplyRequest {
     pub author: Option<String>,
 }
 
+impl ApplyRequest {
+    pub(crate) fn source(&self, name: &str) -> Result<Source, String> {
+        self.sources.get(name).cloned().ok_or("the request's `sources` lacks this".to_owned())
+    }
+}
+
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Applied {
     pub cluster: ClusterName,
-    pub version: Version,
+    /// Absent for Talos.
+    pub version: Option<Version>,
     pub outcome: Outcome,
     pub warnings: Vec<Problem>,
     /// The spec that the cluster has now.
@@ -85,7 +95,7 @@ impl Outcome {
 }
 
 /// Why `apply` would not take this spec, if it would not.
-pub fn refusal_of(reading: &Reading, file: &str) -> Option<String> {
+pub fn refusal_of<T>(reading: &Reading<T>, file: &str) -> Option<String> {
     let blocking = reading.problems.iter().filter(|problem| problem.severity != Severity::Warning);
     let lines: Vec<_> = blocking.map(|problem| problem.describe(file)).collect();
     (!lines.is_empty()).then(|| format!("the spec is refused, and nothing was stored\n{}", lines.join("\n")))
@@ -100,6 +110,9 @@ pub(super) struct Proposal {
 
 impl Coordinator {
     pub async fn apply(self: &Arc<Self>, request: &ApplyRequest, operator: &str) -> Result<Applied> {
+        if let Some(applied) = self.apply_talos(request, operator).await? {
+            return Ok(applied);
+        }
         let pin = |spec: &mut Spec| self.pin_images(spec, &request.archives);
         let Proposal { blueprint, existing, warnings } = self.propose(request, pin).await?;
         let (cluster, version) = (blueprint.spec.name.clone(), blueprint.version.clone());
@@ -124,7 +137,7 @@ impl Coordinator {
         // Most nodes are like the coordinator, and the download can run while they boot.
         self.binary(&version, Arch::of_this_build().unwrap_or(Arch::Amd64)).await?;
         self.missing_file(&remotes);
-        Ok(Applied { cluster, version, outcome, warnings, seen, replaced })
+        Ok(Applied { cluster, version: Some(version), outcome, warnings, seen, replaced })
     }
 
     /// Stores nothing. `pin` gives the spec's own archives their digests.
@@ -133,14 +146,15 @@ impl Coordinator {
         request: &ApplyRequest,
         pin: impl FnOnce(&mut Spec) -> Result<()>,
     ) -> Result<Proposal> {
-        let mut sent = |name: &str| {
-            request.sources.get(name).cloned().ok_or("the request's `sources` lacks this".to_owned())
-        };
-        let (reading, sources) = spec::read_with(&request.spec.0, &request.set, &mut sent);
+        let (reading, sources) =
+            spec::read_with(&request.spec.0, &request.set, &mut |name| request.source(name));
         let refusal = refusal_of(&reading, request.file_name.as_deref().unwrap_or("spec"));
         let (Some(mut spec), None) = (reading.spec, &refusal) else {
             return Err(Error::refused(RefusalCode::InvalidSpec, refusal.unwrap_or_default()));
         };
+        if self.talos_cluster(spec.name.as_str()).await?.is_some() {
+            return Err(revisions::other_distro(&spec.name, AnyDistro::Talos));
+        }
         pin(&mut spec)?;
         if spec.external_datastore().is_some() {
             let clusters = self.store().read().await?.clusters().await?;
@@ -193,7 +207,7 @@ impl Edit<'_> {
         if *self.cluster.blueprint() == blueprint {
             return Ok(None);
         }
-        revisions::check_seen(request, &self.cluster, &present)?;
+        revisions::check_seen(request, self.cluster.name(), self.cluster.state.created_at, &present)?;
         change_rules::check_restore(&self.cluster, &blueprint).map_err(Error::conflict)?;
         self.redefine(blueprint).await?;
         Ok(Some(present))

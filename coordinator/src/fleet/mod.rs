@@ -38,6 +38,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use addons::describe as describe_addon;
+pub use admission::TokenState;
+pub(crate) use apply::revisions;
 pub use apply::{Applied, ApplyRequest, Outcome, refusal_of};
 use muster_common::digest::Sha256;
 use muster_common::distro::Arch;
@@ -71,6 +73,7 @@ pub struct Coordinator {
     pub equipment: Equipment,
     pub authority: Authority,
     pub tunnels: crate::tunnel::Exchange,
+    pub talos: crate::talos::Lookout,
     epoch: u64,
     wakeups: wakeups::Wakeups,
     presence: presence::Presence,
@@ -95,6 +98,7 @@ impl Coordinator {
             equipment,
             authority,
             tunnels: Default::default(),
+            talos: Default::default(),
             epoch,
             wakeups: Default::default(),
             presence: Default::default(),
@@ -126,6 +130,7 @@ impl Coordinator {
         tokio::spawn(this.clone().watch_for_silence());
         tokio::spawn(this.clone().watch_backups());
         tokio::spawn(this.clone().watch_expiries());
+        tokio::spawn(this.clone().watch_talos());
         Ok(this)
     }
 
@@ -133,13 +138,23 @@ impl Coordinator {
         &self.equipment.store
     }
 
+    /// Changes when the coordinator is restored from a backup.
+    pub fn epoch(&self) -> u64 {
+        self.epoch
+    }
+
+    /// One with agents. A Talos cluster is refused, with what to use instead.
     pub async fn cluster_named(&self, name: &str) -> Result<Cluster> {
         let mut session = self.store().read().await?;
         if let Some(cluster) = session.cluster_named(name).await? {
             return Ok(cluster);
         }
-        let clusters = session.clusters().await?;
-        let names: Vec<_> = clusters.iter().map(|cluster| cluster.name().as_str()).collect();
+        let (clusters, talos) = (session.clusters().await?, session.talos_clusters().await?);
+        let mut names: Vec<_> = talos.iter().map(|cluster| cluster.name().as_str()).collect();
+        if names.contains(&name) {
+            return Err(crate::talos::needs_an_agent(name));
+        }
+        names.extend(clusters.iter().map(|cluster| cluster.name().as_str()));
         let none_yet = if names.is_empty() { "; there is none yet, see `muster apply`" } else { "" };
         Err(Error::not_found(unknown("cluster", name, &names) + none_yet))
     }
@@ -154,7 +169,7 @@ impl Coordinator {
     }
 }
 
-fn log(event: &Event) {
+pub(crate) fn log(event: &Event) {
     let subject =
         [event.cluster.as_ref().map(ToString::to_string), event.node.as_ref().map(ToString::to_string)];
     let subject: Vec<_> = subject.into_iter().flatten().collect();
@@ -162,7 +177,7 @@ fn log(event: &Event) {
 }
 
 /// For work that no caller waits for.
-fn log_failure(doing: &str, result: Result<()>) {
+pub(crate) fn log_failure(doing: &str, result: Result<()>) {
     if let Err(error) = result {
         tracing::error!("cannot {doing}: {:#}", error.into_anyhow());
     }

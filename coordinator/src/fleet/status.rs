@@ -4,9 +4,10 @@ use std::collections::HashSet;
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use muster_common::distro::{Distro, Role, Version};
+use muster_common::distro::{Role, Version};
 use muster_common::endpoint::Endpoint;
 use muster_common::ids::{ClusterName, NodeId, NodeName, PoolName};
+use muster_common::spec::talos::AnyDistro;
 use muster_common::timestamp::Timestamp;
 use muster_common::wire::{
     ApprovalCode, AwsInstanceId, Drift, Facts, NodeState, Reason, Step, StepTiming, UnfinishedAddon, Work,
@@ -19,6 +20,7 @@ use super::{Coordinator, addons};
 use crate::error::{Error, Result};
 use crate::planner::{Due, Need, Purpose};
 use crate::store::{Admission, Cluster, Node, StoredTask};
+use crate::talos::{Bootstrap, TalosNodeStatus};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
@@ -31,7 +33,7 @@ pub struct NodeStatus {
     /// pending, preparing, waiting, starting, ready, degraded, failed, offline or removing.
     pub state: NodeState,
     pub step: Step,
-    /// Empty when the node is ready.
+    /// Empty when the node is ready, except on Talos, where it says what was seen.
     pub reason: String,
     pub fix: Option<String>,
     pub since: Timestamp,
@@ -63,17 +65,22 @@ pub struct NodeStatus {
     pub distro_certificates_expire_at: Option<Timestamp>,
     #[serde(default)]
     pub drift: Drift,
-    pub facts: Facts,
+    /// Absent for Talos.
+    pub facts: Option<Facts>,
     pub steps: Vec<StepTiming>,
     pub log: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub talos: Option<TalosNodeStatus>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ClusterStatus {
     pub name: ClusterName,
-    pub distro: Distro,
-    pub version: Version,
+    /// k3s, k0s or talos.
+    pub distro: AnyDistro,
+    /// Absent for Talos, like `rollout`.
+    pub version: Option<Version>,
     pub endpoint: Option<Endpoint>,
     pub created_at: Timestamp,
     pub founded: bool,
@@ -90,10 +97,12 @@ pub struct ClusterStatus {
     /// The first 20 manifests' objects and charts that are not in place, failures first.
     #[serde(default)]
     pub unfinished_addons: Vec<UnfinishedAddon>,
-    pub rollout: RolloutStatus,
+    pub rollout: Option<RolloutStatus>,
     /// Removed nodes whose Node or etcd member a controller is now deleting.
     #[serde(default)]
     pub clearing: Vec<NodeName>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bootstrap: Option<Bootstrap>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -168,7 +177,8 @@ impl NodeStatus {
             name: node.name,
             id: node.id,
             pool: node.pool,
-            facts: node.facts,
+            facts: Some(node.facts),
+            talos: None,
         })
     }
 
@@ -231,8 +241,8 @@ impl ClusterStatus {
             .collect();
         Self {
             name: spec.name.clone(),
-            distro: spec.distro,
-            version: cluster.blueprint().version.clone(),
+            distro: spec.distro.into(),
+            version: Some(cluster.blueprint().version.clone()),
             endpoint: spec.endpoint.clone(),
             created_at: cluster.state.created_at,
             founded: cluster.state.control.is_founded(),
@@ -243,14 +253,15 @@ impl ClusterStatus {
             expected_nodes: pools.iter().fold(0, |sum, pool| pool.expected.saturating_add(sum)),
             pools,
             unfinished_addons,
-            rollout,
+            rollout: Some(rollout),
+            bootstrap: None,
             clearing: clearing.map(|stored| stored.node_name.clone()).collect(),
         }
     }
 }
 
 impl PoolStatus {
-    fn shortfalls(&self) -> impl Iterator<Item = String> {
+    pub(crate) fn shortfalls(&self) -> impl Iterator<Item = String> {
         let missing = self.expected.saturating_sub(self.enrolled);
         let counts =
             [(missing, "not enrolled"), (self.expected.saturating_sub(self.ready + missing), "not ready")];

@@ -75,6 +75,9 @@ impl Session<'_> {
         definition: Definition,
         now: Timestamp,
     ) -> Result<Option<Cluster>> {
+        if !self.reserve_name(&definition.blueprint.spec.name).await? {
+            return Ok(None);
+        }
         let state = ClusterState {
             id: ClusterId::random(),
             created_at: now,

@@ -12,7 +12,8 @@ impl Session<'_> {
     pub async fn spend_instance(&mut self, cluster: &ClusterName, node: &Node) -> Result<bool> {
         let Some(instance) = &node.instance else { return Ok(true) };
         let insert = query("INSERT INTO aws_instances VALUES ($1, $2, $3) ON CONFLICT DO NOTHING");
-        let insert = insert.bind(instance.as_str()).bind(node.id.as_str()).bind(format!("{cluster}/{}", node.name));
+        let insert =
+            insert.bind(instance.as_str()).bind(node.id.as_str()).bind(format!("{cluster}/{}", node.name));
         Ok(self.execute(insert).await? == 1)
     }
 

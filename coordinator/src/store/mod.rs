@@ -15,6 +15,7 @@ mod nodes;
 mod schema;
 mod seal;
 mod settings;
+mod talos;
 mod tasks;
 mod tokens;
 

@@ -4,6 +4,7 @@
 //! that a scalar goes into decides what it means.
 
 mod decode;
+mod edit;
 pub mod foreign;
 mod kubernetes;
 mod parse;

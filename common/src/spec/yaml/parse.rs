@@ -66,23 +66,8 @@ fn documents(mut builder: Builder<'_>) -> Result<Vec<Node>, Problem> {
     }
 }
 
-/// UTF-8, or the UTF-16 that Windows PowerShell writes.
 fn to_text(bytes: &[u8]) -> Result<String, Problem> {
-    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        let (pairs, odd) = rest.as_chunks::<2>();
-        let text = char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<String, _>>();
-        text.ok()
-            .filter(|_| odd.is_empty())
-            .ok_or_else(|| Problem::in_file(START, "the file is broken UTF-16"))
-    };
-    match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => str::from_utf8(rest).map(str::to_owned).map_err(|error| {
-            let line = 1 + rest[..error.valid_up_to()].iter().filter(|byte| **byte == b'\n').count();
-            Problem::in_file(Position { line, column: 1 }, "this line is not UTF-8; save the file as UTF-8")
-        }),
-    }
+    crate::text::decode(bytes).map_err(|(line, cause)| Problem::in_file(Position { line, column: 1 }, cause))
 }
 
 /// A node with its cost once aliases are expanded.

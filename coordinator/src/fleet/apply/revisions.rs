@@ -3,6 +3,8 @@
 use std::fmt;
 
 use muster_common::distro::Version;
+use muster_common::ids::ClusterName;
+use muster_common::spec::talos::AnyDistro;
 use muster_common::text::printable;
 use muster_common::timestamp::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -51,8 +53,17 @@ impl fmt::Display for Authorship {
 
 /// The message of the event, from which [`Authorship::of`] reads the author.
 pub(super) fn record(outcome: Outcome, operator: &str, author: Option<&str>, version: &Version) -> String {
-    let author = author.map(|author| format!(" ({})", printable(author, 100))).unwrap_or_default();
-    format!("{} by {operator}{author}, at {version}", outcome.as_str())
+    format!("{} by {}, at {version}", outcome.as_str(), self::author(operator, author))
+}
+
+pub(crate) fn author(operator: &str, claimed: Option<&str>) -> String {
+    claimed.map_or(operator.to_owned(), |author| format!("{operator} ({})", printable(author, 100)))
+}
+
+pub(crate) fn other_distro(name: &ClusterName, has: AnyDistro) -> Error {
+    Error::conflict(format!(
+        "{name} is a {has} cluster, and `distro` cannot change; choose another name, or run `muster delete {name}`"
+    ))
 }
 
 impl Authorship {
@@ -81,13 +92,12 @@ impl Authorship {
     }
 
     /// Whether someone has applied this since `seen`. A restored coordinator's lower revision is no news.
-    pub(in crate::fleet) fn is_news(&self, cluster: &Cluster, seen: Seen) -> bool {
-        !self.brought_back
-            && (seen.created_at != Some(cluster.state.created_at) || self.revision > seen.revision)
+    pub(crate) fn is_news(&self, created_at: Timestamp, seen: Seen) -> bool {
+        !self.brought_back && (seen.created_at != Some(created_at) || self.revision > seen.revision)
     }
 }
 
-pub(in crate::fleet) fn check_expected(request: &ApplyRequest, present: Option<&Authorship>) -> Result<()> {
+pub(crate) fn check_expected(request: &ApplyRequest, present: Option<&Authorship>) -> Result<()> {
     let revision = present.map_or(0, |present| present.revision);
     let Some(expected) = request.if_revision.filter(|expected| *expected != revision) else { return Ok(()) };
     let found = present.map_or("does not exist".to_owned(), |present| format!("is at {present}"));
@@ -97,13 +107,17 @@ pub(in crate::fleet) fn check_expected(request: &ApplyRequest, present: Option<&
     )))
 }
 
-pub(super) fn check_seen(request: &ApplyRequest, cluster: &Cluster, present: &Authorship) -> Result<()> {
-    if !request.last_seen.is_some_and(|seen| present.is_news(cluster, seen)) {
+pub(crate) fn check_seen(
+    request: &ApplyRequest,
+    name: &ClusterName,
+    created_at: Timestamp,
+    present: &Authorship,
+) -> Result<()> {
+    if !request.last_seen.is_some_and(|seen| present.is_news(created_at, seen)) {
         return Ok(());
     }
     Err(Error::conflict(format!(
-        "the spec of {} has changed since you last saw it: it is at {present}; nothing was stored. Take that \
-         change into your file, check it with `muster diff` and apply again; or add --overwrite",
-        cluster.name()
+        "the spec of {name} has changed since you last saw it: it is at {present}; nothing was stored. Take that \
+         change into your file, check it with `muster diff` and apply again; or add --overwrite"
     )))
 }

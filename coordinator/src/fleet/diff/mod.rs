@@ -25,7 +25,8 @@ use crate::store::Node;
 #[serde(rename_all = "camelCase")]
 pub struct Difference {
     pub cluster: ClusterName,
-    pub version: Version,
+    /// Absent for Talos.
+    pub version: Option<Version>,
     /// What `apply` would answer.
     pub outcome: Outcome,
     /// The spec that it was held against.
@@ -83,6 +84,9 @@ pub enum Action {
 
 impl Coordinator {
     pub async fn diff(&self, request: &ApplyRequest) -> Result<Difference> {
+        if let Some(difference) = self.diff_talos(request).await? {
+            return Ok(difference);
+        }
         // Archives need not have been uploaded.
         let pin = |spec: &mut Spec| {
             for image in spec.local_images() {
@@ -112,12 +116,12 @@ impl Coordinator {
             changes = cluster::changes(old, &new, !groups.is_empty());
         }
         let is_news = match (&existing, &present, request.last_seen) {
-            (Some(cluster), Some(present), Some(seen)) => present.is_news(cluster, seen),
+            (Some(cluster), Some(present), Some(seen)) => present.is_news(cluster.state.created_at, seen),
             _ => false,
         };
         Ok(Difference {
             cluster: new.spec.name.clone(),
-            version: new.version.clone(),
+            version: Some(new.version.clone()),
             outcome,
             seen: existing.as_ref().map(Seen::of).unwrap_or_default(),
             present,

@@ -51,12 +51,14 @@ impl Coordinator {
                 }
             }
         }
+        let talos = session.talos_clusters().await?;
+        let names = clusters.iter().map(|it| it.name()).chain(talos.iter().map(|it| it.name()));
         let always = ["the clusters' own backups", "the options of `muster serve`"].map(str::to_owned);
         let manifest = Manifest {
             origin: Origin::this_release(),
             taken_at,
             urls: self.equipment.urls.iter().map(ToString::to_string).collect(),
-            clusters: clusters.iter().map(|cluster| cluster.name().clone()).collect(),
+            clusters: names.cloned().collect(),
             files: files.into_iter().collect(),
             left_out: left_out.into_iter().chain(always).collect(),
         };

@@ -90,6 +90,10 @@ async fn rehearse(contents: &Contents) -> Result<Rehearsed> {
         session.skip_revisions(&mut cluster, epoch).await?;
         tokens.extend(unconfirmed_tokens(&mut session, &cluster).await?);
     }
+    // The new epoch is what holds these.
+    for cluster in session.talos_clusters().await? {
+        tokens.extend(cluster.live_tokens());
+    }
     let message = format!("the coordinator was restored from its backup of {taken_at}");
     session.add_event(&Event::new(EventKind::CoordinatorRestored, message)).await?;
     Ok(Rehearsed {
