@@ -42,7 +42,7 @@ pub struct Acceptance {
 }
 
 impl AcceptRequest {
-    pub(super) fn check_expected(&self, acceptance: &Acceptance) -> Result<()> {
+    pub(crate) fn check_expected(&self, acceptance: &Acceptance) -> Result<()> {
         if self.expected.as_ref().is_some_and(|expected| expected != acceptance) {
             return Err(Error::conflict(
                 "nodes or tokens have changed meanwhile, and nothing was accepted; look again",
