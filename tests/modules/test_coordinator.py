@@ -44,6 +44,9 @@ def test_aws_keeps_its_address_and_volume_when_the_machine_is_replaced(
     assert second["machine_id"] != first["machine_id"]
     assert second | {"machine_id": ""} == first | {"machine_id": ""}
 
+    assert "apply delete_protection = false first" in tofu.destroy(check=False).stderr
+    tofu.set(**inputs | {"binary": BINARY | {"sha256": "b" * 64}, "delete_protection": False})
+    assert "0 added, 1 changed, 0 destroyed" in tofu.apply().stdout
     tofu.destroy()
     snapshots = moto.call("ec2", "describe_snapshots")["Snapshots"]
     assert first["volume_id"] in {snapshot["VolumeId"] for snapshot in snapshots}

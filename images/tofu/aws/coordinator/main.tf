@@ -139,3 +139,9 @@ module "wait" {
   machine = [aws_instance.this.id, aws_eip_association.this.id, aws_volume_attachment.data.id]
   seconds = var.wait_seconds
 }
+
+module "guard" {
+  source    = "../../coordinator/guard"
+  protected = var.delete_protection
+  parts     = [aws_eip_association.this, aws_volume_attachment.data, aws_vpc_security_group_ingress_rule.this, aws_vpc_security_group_egress_rule.this]
+}

@@ -40,6 +40,12 @@ variable "tags" {
   default     = {}
 }
 
+variable "delete_protection" {
+  description = "Keeps `destroy` from the volume and the address."
+  type        = bool
+  default     = true
+}
+
 variable "allowed_cidrs" {
   description = "Who may reach port 7543: every node, and you."
   type        = list(string)

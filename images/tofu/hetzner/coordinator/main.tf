@@ -84,3 +84,9 @@ module "wait" {
   machine = [hcloud_server.this.id, hcloud_volume_attachment.data.id]
   seconds = var.wait_seconds
 }
+
+module "guard" {
+  source    = "../../coordinator/guard"
+  protected = var.delete_protection
+  parts     = [hcloud_volume_attachment.data]
+}

@@ -92,3 +92,9 @@ module "wait" {
   machine = [openstack_compute_instance_v2.this.id, openstack_compute_volume_attach_v2.data.id]
   seconds = var.wait_seconds
 }
+
+module "guard" {
+  source    = "../../coordinator/guard"
+  protected = var.delete_protection
+  parts     = [openstack_compute_volume_attach_v2.data, openstack_networking_secgroup_rule_v2.this]
+}

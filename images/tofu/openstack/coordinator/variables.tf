@@ -31,6 +31,12 @@ variable "key_pair" {
   default     = null
 }
 
+variable "delete_protection" {
+  description = "Keeps `destroy` from the volume and the address."
+  type        = bool
+  default     = true
+}
+
 variable "allowed_cidrs" {
   description = "Who may reach port 7543: every node, and you."
   type        = list(string)
