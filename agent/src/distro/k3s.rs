@@ -6,6 +6,7 @@ use anyhow::Result;
 use muster_common::digest::Sha256;
 use muster_common::distro::{Distro, Role};
 use muster_common::endpoint::Endpoint;
+use muster_common::ports::Native;
 use muster_common::secret::Secret;
 use muster_common::wire::Settings;
 use serde_json::{Map, Value};
@@ -96,8 +97,11 @@ fn kubelet_arguments(settings: &Settings) -> impl Iterator<Item = &str> {
 fn configure_server(spec: &Spec, config: &mut Map<String, Value>) -> Result<()> {
     set(config, "token", secure_token(spec, "server", &spec.controller()?.token));
     set(config, "agent-token", spec.assignment.credentials.worker_token.expose());
-    // It would follow `node-external-ip`, and take the cluster's own traffic there.
-    set(config, "advertise-address", spec.address.ip.to_string());
+    // Agents dial this for the API and their tunnel. Left alone, it would follow `node-external-ip` even
+    // in a cluster that has one private network.
+    let spans_networks = Native { config, flags: &spec.settings.flags }.is_on("flannel-external-ip");
+    let advertised = spec.settings.external_ip.filter(|_| spans_networks).unwrap_or(spec.address.ip);
+    set(config, "advertise-address", advertised.to_string());
     append(config, "tls-san", spec.public_names());
     if api_port(spec.settings) != USUAL_API_PORT {
         set(config, "https-listen-port", api_port(spec.settings));

@@ -55,6 +55,19 @@ fn adds_to_what_the_user_wrote() {
 }
 
 #[test]
+fn a_server_advertises_its_external_address_only_across_networks() {
+    for (settings, expected) in [
+        (json!({"externalIp": "203.0.113.1", "config": {"flannel-external-ip": true}}), "203.0.113.1"),
+        (json!({"externalIp": "203.0.113.1", "config": {"flannel-external-ip": false}}), "10.0.0.1"),
+        (json!({"externalIp": "203.0.113.1", "flags": ["--flannel-external-ip"]}), "203.0.113.1"),
+        (json!({"config": {"flannel-external-ip": true}}), "10.0.0.1"),
+    ] {
+        let plan = plan(Distro::K3s, Role::Controller, settings, Entry::Resume);
+        assert_eq!(plan.document(CONFIG)["advertise-address"], expected);
+    }
+}
+
+#[test]
 fn the_supervisor_is_on_loopback_unless_it_is_bound_elsewhere() {
     for (settings, expected) in [
         (json!({}), "127.0.0.1:6443"),
