@@ -50,7 +50,9 @@ impl Item {
             ),
             Branch::Map(entries) => Value::Map(
                 (entries.into_iter().map(|(key, value)| (text(key), value)))
-                    .map(|(key, value)| (key.clone(), Self::build(value, below(&path, &key), line, text)))
+                    .map(|(key, value)| {
+                        (key.clone(), Self::build(value, below(&path, &shown(&key)), line, text))
+                    })
                     .collect(),
             ),
         };
@@ -156,7 +158,7 @@ impl Item {
 
     /// One piece of this text, such as a flag of a command. `label` is shown, so it must be no value.
     pub fn part(&self, label: &str, text: &str) -> Self {
-        let path = format!("{} {}", self.path(), printable(label, 64)).trim_end().to_owned();
+        let path = format!("{} {}", self.path(), shown(label)).trim_end().to_owned();
         self.adopt(Self::new(self.line(), path, Value::Scalar(text.to_owned(), Style::Plain)))
     }
 
@@ -226,6 +228,14 @@ impl Item {
     pub fn leftovers(&self) -> Vec<Self> {
         let of = |child: Self| if child.is_untouched() { vec![child] } else { child.leftovers() };
         self.children().into_iter().flat_map(of).collect()
+    }
+}
+
+/// A key as far as it is a name. To YAML, a command with `: ` in it is a key too, passwords and all.
+pub fn shown(key: &str) -> String {
+    match key.split_once(|c: char| !c.is_alphanumeric() && !"-_./+".contains(c)) {
+        Some((name, _)) => format!("{}…", printable(name, 64)),
+        None => printable(key, 64),
     }
 }
 

@@ -85,8 +85,7 @@ pub fn import(bytes: &[u8], folder: &Path, environment: Environment<'_>) -> Resu
     settle::settle(&mut spec, &mut notes)?;
     spec.account();
     for item in documents.iter().flat_map(Item::leftovers) {
-        let unknown =
-            "this is unknown, malformed, or set again later; if you need it, add it to the spec by hand";
+        let unknown = "muster has no field for this, or it is malformed or set again later; if you need it, add it by hand";
         let is_module = kind == Kind::CloudConfig && !item.path().contains(['.', '[', ' ']);
         notes.leave_out(&item, if is_module { cloud_config::KEEP } else { unknown });
     }

@@ -1,11 +1,9 @@
-//! What the person must know about an import. A note names places and keys, and never quotes a value.
+//! What the person must know about an import. A note has places, keys and names, and no other value.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use muster_common::text::printable;
-
-use super::input::Item;
+use super::input::{Item, shown};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Verdict {
@@ -33,8 +31,23 @@ pub struct Notes(Vec<Note>);
 impl Notes {
     pub fn leave_out(&mut self, item: &Item, instead: impl ToString) {
         item.account();
-        let keys = item.entries().iter().map(|(key, _)| printable(key, 40)).collect();
-        self.add(Verdict::LeftOut, Some(item.line()), item.path(), keys, instead);
+        let keys = item.entries().iter().map(|(key, _)| shown(key)).collect();
+        // An entry of a list is known by its file or name, and not by its number.
+        let title = ["path", "dst", "dstDir", "name"].iter().find_map(|key| item.text_at(key));
+        let title =
+            title.filter(|_| item.path().ends_with(']')).map(|title| shown(&title)).unwrap_or_default();
+        self.add(Verdict::LeftOut, Some(item.line()), &format!("{} {title}", item.path()), keys, instead);
+    }
+
+    /// Leaves out what was to be carried over, and with it all that was said of how.
+    pub fn take_back(&mut self, item: &Item, instead: impl ToString) {
+        let is_within = |note: &Note| {
+            note.path
+                .strip_prefix(item.path())
+                .is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
+        };
+        self.0.retain(|note| note.verdict == Verdict::LeftOut || note.lines.is_empty() || !is_within(note));
+        self.leave_out(item, instead);
     }
 
     /// For each row, what to do instead of the keys of `map` that it lists, with blanks between them.

@@ -1,4 +1,4 @@
-//! Commands that must not be carried over, since muster would come to grief by them.
+//! Commands that would come to grief under muster: some must not be carried over, and some must not repeat.
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Hazard {
@@ -8,14 +8,12 @@ pub enum Hazard {
 
 const INSTALLERS: [&str; 7] =
     ["get.k3s.io", "k3s-install.sh", "INSTALL_K3S_", "K3S_TOKEN=", "K3S_URL=", "get.k0s.sh", "get.rke2.io"];
-const SERVICES: [&str; 4] = ["k3s", "k3s-agent", "k0scontroller", "k0sworker"];
+pub const SERVICES: [&str; 4] = ["k3s", "k3s-agent", "k0scontroller", "k0sworker"];
 /// Words that a command may follow.
 const PREFIXES: &str = "sudo doas env exec nohup sh bash if then else do until while ! {";
 
 impl Hazard {
     pub fn of(script: &str) -> Option<Self> {
-        let lines: Vec<_> = script.lines().filter(|line| !line.trim_start().starts_with('#')).collect();
-        let commands = || lines.iter().flat_map(|line| line.split([';', '|', '&', '(', ')'])).map(words);
         let installs = |words: Vec<&str>| match words[..] {
             ["k3sup", ..] | ["kubeadm", "init" | "join", ..] | ["k0sctl", "apply", ..] => true,
             ["k3s", "server" | "agent", ..] | ["k0s", "install" | "start" | "controller" | "worker", ..] => {
@@ -34,12 +32,12 @@ impl Hazard {
                     | ["init", "0" | "6"]
             )
         };
-        if lines.iter().any(|line| INSTALLERS.iter().any(|mark| line.contains(mark)))
-            || commands().any(installs)
+        if lines(script).any(|line| INSTALLERS.iter().any(|mark| line.contains(mark)))
+            || commands(script).any(installs)
         {
             return Some(Self::Installs);
         }
-        commands().any(reboots).then_some(Self::Reboots)
+        commands(script).any(reboots).then_some(Self::Reboots)
     }
 
     pub fn advice(self) -> &'static str {
@@ -52,6 +50,28 @@ impl Hazard {
             }
         }
     }
+}
+
+/// Whether the script starts this program, in whatever folder.
+pub fn runs(script: &str, path: &str) -> bool {
+    commands(script).any(|words| words.first() == Some(&program(path)))
+}
+
+/// For `hooks.apply.after`, which runs again whenever `host` changes. The mark goes with those of `host.run`.
+pub fn once(name: &str, script: &str) -> String {
+    let mark = format!("/var/lib/muster/run/{name}.done");
+    format!(
+        "[ ! -e {mark} ] || exit 0  # only once\ntrap '[ $? != 0 ] || touch {mark}' EXIT\n{}\n",
+        script.trim_end_matches('\n')
+    )
+}
+
+fn lines(script: &str) -> impl Iterator<Item = &str> {
+    script.lines().filter(|line| !line.trim_start().starts_with('#'))
+}
+
+fn commands(script: &str) -> impl Iterator<Item = Vec<&str>> {
+    lines(script).flat_map(|line| line.split([';', '|', '&', '(', ')'])).map(words)
 }
 
 /// From the program's own name on.

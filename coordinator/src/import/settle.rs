@@ -7,7 +7,7 @@ use muster_common::distro::Version;
 use muster_common::spec::{self, Problem, Severity};
 
 use super::draft::{Draft, Shape};
-use super::input::below;
+use super::input::{below, shown};
 use super::notes::Notes;
 use super::render;
 
@@ -34,12 +34,33 @@ pub fn settle(draft: &mut Draft, notes: &mut Notes) -> Result<()> {
             if correct_case(draft, &route, problem) {
                 continue;
             }
-            let Some(route) = removable(route) else { bail!("{}", fatal(problem)) };
-            let Some(removed) = reach(draft, &route).map(std::mem::take) else { continue };
-            removed.origins().iter().for_each(|item| notes.leave_out(item, &problem.message));
+            let Some(whole) = removable(route.clone()) else { bail!("{}", fatal(problem)) };
+            let Some(removed) = reach(draft, &whole).map(std::mem::take) else { continue };
+            let field = route[whole.len()..].last().and_then(|(_, key)| key.as_deref());
+            let cause = without_value(&problem.message, field);
+            removed.origins().iter().for_each(|item| notes.take_back(item, &cause));
         }
     }
     bail!("too much of it is malformed to make a spec of the rest")
+}
+
+/// The checks quote short values, where a spec has no secrets. Another tool's file may have one anywhere.
+fn without_value(message: &str, field: Option<&str>) -> String {
+    for verb in [" is not ", " must be "] {
+        if let Some((_, rule)) =
+            message.strip_prefix('`').and_then(|rest| rest.rsplit_once(&format!("`{verb}")))
+        {
+            let subject = field.map_or("this".to_owned(), |field| format!("its `{}`", shown(field)));
+            return format!("{subject}{verb}{rule}");
+        }
+    }
+    let Some((start, rest)) = message.split_once('`').filter(|_| message.starts_with("unknown ")) else {
+        return message.to_owned();
+    };
+    let (name, end) = rest
+        .rsplit_once("`; ")
+        .map_or((rest.trim_end_matches('`'), String::new()), |(name, end)| (name, format!("; {end}")));
+    format!("{start}`{}`{end}", shown(name))
 }
 
 fn is_refusal(problem: &Problem) -> bool {
@@ -66,10 +87,12 @@ fn as_known_release(draft: &Draft) -> Draft {
 
 fn pass_on_warnings(draft: &mut Draft, notes: &mut Notes) {
     for problem in problems_of(draft).iter().filter(|problem| problem.severity == Severity::Warning) {
-        let route = route_to(draft, "", &problem.field);
-        match reach(draft, &route).filter(|value| !value.from.is_empty()) {
-            Some(value) => value.from.iter().for_each(|item| notes.check(item, &problem.message)),
-            None => notes.check_line(None, &problem.field, &problem.message),
+        let (route, warning) = (route_to(draft, "", &problem.field), without_value(&problem.message, None));
+        // A value that the import made up is spoken of as the entry that it is in.
+        let origins = |length| reach(draft, &route[..length]).map(|value| value.from.clone());
+        match (1..=route.len()).rev().filter_map(origins).find(|items| !items.is_empty()) {
+            Some(items) => items.iter().for_each(|item| notes.check(item, &warning)),
+            None => notes.check_line(None, &problem.field, &warning),
         }
     }
 }

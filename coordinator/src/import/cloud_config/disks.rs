@@ -60,7 +60,7 @@ pub fn convert(config: &Item, host: &mut Draft, notes: &mut Notes) {
                 "defaults" => option.account(),
                 "nofail" => notes.leave_out(
                     &option,
-                    "the agent waits for a volume, and the node does not start without it",
+                    "there is no `nofail`: the agent waits for a volume, and the node does not start without it",
                 ),
                 _ => volume.at("options").add(Draft::carry(&option)),
             }

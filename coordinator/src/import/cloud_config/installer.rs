@@ -7,7 +7,7 @@ use crate::import::draft::Draft;
 use crate::import::input::Item;
 use crate::import::k3s::{self, Settings};
 use crate::import::notes::Notes;
-use crate::import::scripts::Hazard;
+use crate::import::scripts::{Hazard, runs};
 
 const VARIABLES: [(&str, &str); 5] = [
     ("K3S_URL", "server"),
@@ -23,6 +23,8 @@ const LIST_ENDINGS: [&str; 5] = ["disable", "tls-san", "-arg", "node-label", "no
 pub struct Installer {
     /// k3s's.
     pub settings: Settings,
+    /// The files of `write_files` that would be a hazard to run.
+    pub scripts: Vec<(String, Hazard)>,
     version: Option<Item>,
     agent: Option<bool>,
     k0s_role: Option<Role>,
@@ -33,6 +35,12 @@ pub struct Installer {
 impl Installer {
     pub fn is_found(&self) -> bool {
         self.found
+    }
+
+    /// Of the command itself, or of a script that it starts.
+    pub fn hazard(&self, command: &str) -> Option<Hazard> {
+        let started = || self.scripts.iter().find(|(path, _)| runs(command, path));
+        Hazard::of(command).or_else(|| started().map(|(_, hazard)| *hazard))
     }
 
     /// Leaves the command out, and keeps what it says of the version, the role and k3s's settings.
@@ -63,8 +71,9 @@ impl Installer {
                 .iter()
                 .filter_map(|word| word.split_once('='))
                 .for_each(|pair| self.variable(pair, item, notes));
+            let takes_flags = |word: &String| matches!(word.rsplit('/').next(), Some("sh" | "bash" | "k3s"));
             if let Some(start) =
-                words.iter().position(|word| word == "sh").filter(|_| line.to_lowercase().contains("k3s"))
+                words.iter().position(takes_flags).filter(|_| line.to_lowercase().contains("k3s"))
             {
                 self.arguments(&words[start + 1..], item, notes);
             }
@@ -104,7 +113,9 @@ impl Installer {
                         if LIST_ENDINGS.iter().any(|ending| key.ends_with(ending)) { "+" } else { "" };
                     self.set(&format!("{key}{appends}"), item.part(&format!("--{key}"), value), notes);
                 }
-                None if word == "server" || word == "agent" => self.agent = Some(word == "agent"),
+                // A file that installs either, by the machine's name, has the server's settings.
+                None if word == "server" => self.agent = Some(false),
+                None if word == "agent" => self.agent = self.agent.or(Some(true)),
                 None => {}
             }
         }

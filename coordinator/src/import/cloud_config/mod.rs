@@ -28,14 +28,13 @@ pub const TELLTALES: [&str; 8] = [
 ];
 
 /// For what cloud-init does better, or before the agent exists.
-pub const KEEP: &str =
-    "muster has no field for this; keep it in a cloud-config that you join to the user-data";
+pub const KEEP: &str = "muster has no field for this; keep it in a cloud-config for `user-data --merge`";
 
 const LEFT_OUT: &[(&str, &str)] = &[
     ("package_update apt_update", "the agent refreshes the indexes whenever it has a package to install"),
     (
         "package_upgrade apt_upgrade package_reboot_if_required apt_reboot_if_required",
-        "muster upgrades no packages; keep this in a cloud-config that you join to the user-data",
+        "muster upgrades no packages; keep this in a cloud-config for `user-data --merge`",
     ),
     (
         "apt apt_sources apk_repos yum_repos zypper",

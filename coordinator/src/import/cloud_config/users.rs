@@ -28,7 +28,10 @@ pub fn convert(config: &Item, host: &mut Draft, notes: &mut Notes) {
         }
     }
     let default = config.get("user").or_else(|| config.get("system_info.default_user"));
-    let listed = config.items_at("users");
+    let listed = config.items_at("users").into_iter().flat_map(|entry| match entry.text() {
+        Some(_) => comma_separated(&entry).into_iter().map(|(name, _)| name).collect(),
+        None => vec![entry],
+    });
     let has_default = default.is_some();
     for (index, entry) in default.into_iter().chain(listed).enumerate() {
         if entry.says("default") || entry.get("name").is_some_and(|name| name.says("default")) {
@@ -53,6 +56,15 @@ pub fn convert(config: &Item, host: &mut Draft, notes: &mut Notes) {
             user.at("groups").add(Draft::text(group).from(item));
         }
         host.at("users").push(user);
+    }
+    let users = host.find("users").map(Draft::children).unwrap_or_default();
+    for (name, _, item) in &memberships {
+        if users.iter().all(|user| user.text_at("name") != Some(name)) {
+            notes.leave_out(
+                item,
+                "this member is not among `users`; list it in `host.users`, with its `groups`",
+            );
+        }
     }
     if !has_default {
         notes.leave_out_keys(config, &[("ssh_authorized_keys", DEFAULT_USER)]);

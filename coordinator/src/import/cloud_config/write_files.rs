@@ -10,7 +10,7 @@ use muster_common::spec::foreign::Style;
 
 use super::installer::Installer;
 use crate::import::draft::Draft;
-use crate::import::files::{mark_if_secret, mode, set_content};
+use crate::import::files::{mark_if_secret, mode, refusal, set_content};
 use crate::import::input::Item;
 use crate::import::k3s;
 use crate::import::notes::Notes;
@@ -62,13 +62,21 @@ fn one(
         installer.settings.extend(k3s::settings(&settings));
         return Ok(());
     }
-    if path == "/etc/k0s/k0s.yaml" {
-        return Err("muster writes this file; put its `spec` under `config`");
-    }
-    if let Some(content) = content.as_ref().filter(|_| Hazard::of(&text) == Some(Hazard::Installs)) {
+    let hazard = Hazard::of(&text);
+    installer.scripts.extend(hazard.map(|hazard| (path.clone(), hazard)));
+    if let Some(content) = content.as_ref().filter(|_| hazard == Some(Hazard::Installs)) {
         installer.read(&text, content, notes);
         entry.children().iter().filter(|field| !field.is(content)).for_each(Item::account);
         return Ok(());
+    }
+    if let Some(cause) = refusal(&path) {
+        return Err(cause);
+    }
+    if ["/var/lib/cloud/", "/etc/cloud/"].iter().any(|folder| path.starts_with(folder)) {
+        notes.check(
+            &place,
+            "the agent writes this too late for cloud-init's first boot; for a script, use `host.run`",
+        );
     }
     let from: Vec<_> = content.into_iter().chain(entry.get("encoding")).collect();
     let is_root = entry.get("owner").is_none_or(|owner| owner.says("root") || owner.says("root:root"));

@@ -30,7 +30,6 @@ pub fn convert(documents: &[Item], machines: &[Machine], spec: &mut Draft, notes
         let mut elsewhere = charts::convert(&config, spec, notes);
         if let Some(address) = config.get("api.externalAddress") {
             spec.set("endpoint", Draft::carry(&address));
-            notes.check(&address, "this is now `endpoint`; it must lead to the new controllers");
             elsewhere.push(address);
         }
         // It may be a cloud's public address, which no interface has.

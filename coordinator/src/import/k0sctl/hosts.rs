@@ -10,7 +10,7 @@ use crate::import::draft::Draft;
 use crate::import::input::Item;
 use crate::import::machine::Machine;
 use crate::import::notes::Notes;
-use crate::import::scripts::Hazard;
+use crate::import::scripts::{Hazard, once};
 
 const CONTROL_PLANE_TAINT: &str = "node-role.kubernetes.io/control-plane:NoSchedule";
 
@@ -33,7 +33,7 @@ const HOOKS: &[(&str, &str, Option<&str>)] = &[
     (
         "install.after",
         "hooks.apply.after",
-        Some("this is now `hooks.apply.after`, which runs again when `host` changes"),
+        Some("this is now `hooks.apply.after`, with a guard so that it runs once"),
     ),
     ("apply.after", "hooks.apply.after", None),
     ("upgrade.before", "hooks.upgrade.before", None),
@@ -49,7 +49,7 @@ pub fn convert(cluster: &Item, folder: &Path, notes: &mut Notes) -> Result<Vec<M
     for host in cluster.items_at("spec.hosts") {
         if host.switch("reset") == Some(true) {
             notes.leave_out(&host, "`reset` takes this host out of the cluster, so it has no seat");
-        } else if host.get("winRM").is_some() {
+        } else if host.get("winRM").is_some() || host.get("os").is_some_and(|os| os.says("windows")) {
             notes.leave_out(&host, "muster has no Windows nodes, so this host has no seat");
         } else {
             machines.push(machine(&host, folder, notes)?);
@@ -158,9 +158,17 @@ fn hooks(host: &Item, machine: &mut Machine, notes: &mut Notes) {
         }
         difference.inspect(|how| notes.changed(&commands, how));
         let sets_up = target == "run" || target.starts_with("hooks.apply");
-        for command in commands.items() {
-            match command.text().and_then(Hazard::of).filter(|_| sets_up) {
+        for (command, number) in commands.items().into_iter().zip(1..) {
+            let Some(text) = command.text() else {
+                notes.leave_out(&command, "this is no command; put quotes around text that holds `: `");
+                continue;
+            };
+            match Hazard::of(text).filter(|_| sets_up) {
                 Some(hazard) => notes.leave_out(&command, hazard.advice()),
+                None if name == "install.after" => {
+                    let script = once(&format!("install-after-{number}"), text);
+                    machine.layer.at("host").at(target).push(Draft::text(script).from(&command))
+                }
                 None => machine.layer.at("host").at(target).push(Draft::carry(&command)),
             }
         }

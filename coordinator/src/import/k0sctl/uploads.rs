@@ -6,7 +6,7 @@ use std::path::{Component, Path, PathBuf};
 use muster_common::spec::LARGEST_SOURCES;
 
 use crate::import::draft::Draft;
-use crate::import::files::{mark_if_secret, mode, set_content};
+use crate::import::files::{mark_if_secret, mode, refusal, set_content};
 use crate::import::input::Item;
 use crate::import::machine::Machine;
 use crate::import::notes::Notes;
@@ -57,6 +57,10 @@ pub fn convert(upload: &Item, folder: &Path, machine: &mut Machine, notes: &mut 
         return notes.leave_out(upload, "it has neither `src` nor `data`");
     }
     for mut entry in entries {
+        if let Some(cause) = entry.text_at("path").and_then(refusal) {
+            notes.take_back(upload, cause);
+            continue;
+        }
         for (key, name) in [("mode", "perm"), ("dirMode", "dirPerm")] {
             upload.get(name).inspect(|item| entry.set(key, mode(item, notes)));
         }
@@ -125,7 +129,7 @@ fn look_at(source: &Path, is_archive: bool, upload: &Item, entry: &mut Draft, no
     if keeps_mode {
         notes.check(
             upload,
-            "it has no `perm`, so its mode is 0644 and not what it is here; set `mode` if need be",
+            "it has no `perm`, so it gets the spec's default mode and not its own; set `mode` if need be",
         );
     }
 }

@@ -22,8 +22,11 @@ pub fn expand(file: &str, environment: Environment<'_>, notes: &mut Notes) -> Ex
     let mut expanded = Expanded { text: String::new(), lines: Vec::new() };
     for (line, number) in file.split_inclusive('\n').zip(1..) {
         let text = expand_line(line, environment, &mut |written, name, outcome| {
-            // In `password: pa$sword`, the name is a part of the secret.
-            let shown = if written.starts_with("${") || !holds_secret(line) {
+            // In `password: pa$sword` or the hash `$6$salt$sum`, the name is a part of the secret.
+            let mut words = line.split(|c: char| c.is_whitespace() || "\"'=".contains(c));
+            let stands_alone =
+                words.any(|word| word.strip_prefix(written).is_some_and(|rest| !rest.contains('$')));
+            let shown = if written.starts_with("${") || (stands_alone && !holds_secret(line)) {
                 format!("${name}")
             } else {
                 "$…".into()
