@@ -73,5 +73,8 @@ fn no_format_ever_changes() {
             ("user-data", &render(Format::Nocloud, false, None)),
         ]),
     ];
-    assert_eq!(outputs.map(|bytes| Sha256::of(bytes).to_string()[..8].to_owned()).join(" "), "DIGESTS");
+    assert_eq!(
+        outputs.map(|bytes| Sha256::of(bytes).to_string()[..8].to_owned()).join(" "),
+        "5d14ea31 38e92e52 cc758dad c976250e 93385b10 0eb9a51d 0ed990aa 4139018a bb6a09be"
+    );
 }
