@@ -33,9 +33,16 @@ impl Coordinator {
         code: Option<&ApprovalCode>,
         operator: &str,
     ) -> Result<Node> {
-        let node = self.newcomer(&Meant { name, cluster, code }).await?;
-        let mut edit = self.edit(&node.cluster).await?;
-        let mut node = edit.reread(&node).await?;
+        let found = self.newcomer(&Meant { name, cluster, code }).await?;
+        let mut edit = self.edit(&found.cluster).await?;
+        let mut node = edit.reread(&found).await?;
+        // A name can unlock an entry of `nodes`, and until now the machine chooses it anew with each request.
+        if !goes_by(&node, found.name.as_str()) {
+            return Err(Error::conflict(format!(
+                "{name} has just taken the name {}; nothing was changed",
+                node.name
+            )));
+        }
         match node.admission {
             Admission::Waiting { .. } if code.is_none() => edit.refuse_if_confusable(&node).await?,
             Admission::Waiting { .. } => {}
@@ -124,12 +131,7 @@ impl Coordinator {
             found => found,
         };
         let cause = match found {
-            // It drops its suffix when its namesake goes.
-            Some(node)
-                if [&node.name, &node.name.with_suffix(&node.id)].map(NodeName::as_str).contains(&name) =>
-            {
-                return Ok(node);
-            }
+            Some(node) if goes_by(&node, name) => return Ok(node),
             Some(node) => format!("{code} is the code of {}, not of {name}", node.name),
             None => match self.node_named(name, cluster).await? {
                 node if node.is_admitted() => return Err(not_waiting(&node)),
@@ -164,13 +166,12 @@ impl Coordinator {
 }
 
 impl Edit<'_> {
-    /// Whoever asks first is listed under a name, and that may be a stranger.
+    /// Whoever asks first is listed under a name, and that may be a stranger with the token of any pool.
     async fn refuse_if_confusable(&mut self, node: &Node) -> Result<()> {
-        if !self.cluster.spec().pools.get(&node.pool).is_some_and(|pool| pool.enrollment.is_manual()) {
-            return Ok(());
-        }
-        let (name, others) = (&node.name, self.session.newcomers_to(&node.cluster, &node.pool).await?);
-        match others.iter().find(|other| other.name == name.with_suffix(&other.id)) {
+        let (name, others) = (&node.name, self.session.newcomers().await?);
+        let is_namesake =
+            |other: &&Node| other.cluster == node.cluster && other.name == name.with_suffix(&other.id);
+        match others.iter().find(is_namesake) {
             Some(other) => Err(Error::conflict(format!(
                 "{} also wants the name {name}; read the code off the machine's console, and add --code CODE; \
                  nothing was changed",
@@ -179,6 +180,11 @@ impl Edit<'_> {
             None => Ok(()),
         }
     }
+}
+
+/// It drops its suffix when its namesake goes.
+fn goes_by(node: &Node, name: &str) -> bool {
+    [&node.name, &node.name.with_suffix(&node.id)].map(NodeName::as_str).contains(&name)
 }
 
 fn not_waiting(node: &Node) -> Error {

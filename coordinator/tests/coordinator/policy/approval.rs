@@ -67,6 +67,22 @@ async fn namesakes_are_told_apart_and_an_approval_stays_with_its_key() {
 }
 
 #[tokio::test]
+async fn a_namesake_in_any_pool_calls_for_the_code() {
+    let (coordinator, edge) = manual().await;
+    Agent::enrolled(&coordinator, "demo/control", "first").await;
+    coordinator.run("node remove first --yes").await.unwrap();
+    let control = coordinator.token("demo/control").await;
+    for (name, strangers, reals) in [("a", &control, &control), ("b", &control, &edge)] {
+        let mut stranger = Agent::new(&coordinator, name);
+        let code = code_of(&mut stranger, strangers).await;
+        code_of(&mut Agent::new(&coordinator, name), reals).await;
+        let refusal = coordinator.run(&format!("node approve {name}")).await.unwrap_err();
+        assert_says(&refusal, &format!("also wants the name {name}"));
+        assert_eq!(code_of(&mut stranger, strangers).await, code);
+    }
+}
+
+#[tokio::test]
 async fn a_token_of_its_own_needs_approval_too_and_a_copy_of_it_does_not_hold_the_name() {
     let (coordinator, _) = manual().await;
     let own = coordinator.token("demo/edge --name shop").await;
