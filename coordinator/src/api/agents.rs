@@ -56,15 +56,14 @@ async fn assignment(
     headers: HeaderMap,
 ) -> Result<Response> {
     let release = if headers.contains_key(TUNNEL_HEADER) { Release::Current } else { Release::Earlier };
+    let summoned = (StatusCode::NO_CONTENT, [(TUNNEL_HEADER, "1")]);
     Ok(tokio::select! {
-            delivery = coordinator.next_assignment(&node, query.have) => match delivery? {
-                Some(delivery) => Json(delivery).into_response(),
-                None => StatusCode::NO_CONTENT.into_response(),
-            },
-            () = coordinator.tunnels.summons(&node.id, release) => {
-    (StatusCode::NO_CONTENT, [(TUNNEL_HEADER, "1")]).into_response()
-    }
-        })
+        delivery = coordinator.next_assignment(&node, query.have) => match delivery? {
+            Some(delivery) => Json(delivery).into_response(),
+            None => StatusCode::NO_CONTENT.into_response(),
+        },
+        () = coordinator.tunnels.summons(&node.id, release) => summoned.into_response(),
+    })
 }
 
 async fn report(

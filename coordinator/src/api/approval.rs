@@ -12,7 +12,7 @@ use utoipa_axum::routes;
 use super::Shared;
 use super::callers::Operator;
 use super::operators::Within;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::fleet::NodeStatus;
 
 pub(super) fn operator_routes() -> OpenApiRouter<Shared> {
@@ -31,6 +31,9 @@ async fn approve_node(
     Path(node): Path<String>,
     Query(within): Query<Within>,
 ) -> Result<StatusCode> {
+    if let Some((talos, id)) = coordinator.talos_machine(&node, within.cluster.as_deref()).await? {
+        return coordinator.approve_talos_machine(&talos, &id, &by.0).await.map(|()| StatusCode::NO_CONTENT);
+    }
     coordinator.approve(&node, within.cluster.as_deref(), None, &by.0).await.map(|_| StatusCode::NO_CONTENT)
 }
 
@@ -46,6 +49,7 @@ async fn approve_node_with_code(
     Path((node, code)): Path<(String, ApprovalCode)>,
     Query(within): Query<Within>,
 ) -> Result<Json<NodeStatus>> {
+    refuse_talos(&coordinator, &node, &within, "which shows no code; approve it without one").await?;
     let node = coordinator.approve(&node, within.cluster.as_deref(), Some(&code), &by.0).await?;
     coordinator.node_status(node).await.map(Json)
 }
@@ -66,8 +70,17 @@ async fn reject_node(
     Query(within): Query<Within>,
     Query(Coded { code }): Query<Coded>,
 ) -> Result<StatusCode> {
+    let instead = "which has no key to be turned away by; `muster token revoke` ends the URL that it asks at";
+    refuse_talos(&coordinator, &node, &within, instead).await?;
     let rejected = coordinator.reject(&node, within.cluster.as_deref(), code.as_ref(), &by.0).await;
     rejected.map(|()| StatusCode::NO_CONTENT)
+}
+
+async fn refuse_talos(coordinator: &Shared, node: &str, within: &Within, instead: &str) -> Result<()> {
+    match coordinator.talos_machine(node, within.cluster.as_deref()).await? {
+        Some(_) => Err(Error::conflict(format!("{node} is a Talos machine, {instead}"))),
+        None => Ok(()),
+    }
 }
 
 /// Let an EC2 instance enroll once more

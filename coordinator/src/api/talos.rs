@@ -46,7 +46,7 @@ async fn config(
     let status = match withheld {
         Withheld::UnknownToken | Withheld::Revoked => StatusCode::FORBIDDEN,
         Withheld::Nameless => StatusCode::BAD_REQUEST,
-        Withheld::AlreadyServed | Withheld::NoSeat => StatusCode::CONFLICT,
+        Withheld::AlreadyServed | Withheld::NoSeat | Withheld::Unapproved => StatusCode::CONFLICT,
         Withheld::Held | Withheld::NoEndpoint => StatusCode::SERVICE_UNAVAILABLE,
     };
     // A bare JSON string: a Refusal's own fields would fill the 32 bytes that Talos shows.

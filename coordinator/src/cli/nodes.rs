@@ -88,7 +88,7 @@ pub enum NodeCommand {
         /// Its id, such as i-0123456789abcdef0
         instance: AwsInstanceId,
     },
-    /// Let a controller that did not finish joining try again
+    /// Let a controller that did not finish joining try again, or a Talos machine fetch its config once more
     Retry(NodeArgument),
     /// Drain a node, alive or dead, take it out of the cluster, revoke its key and free its seat
     Remove(Removal),
@@ -113,9 +113,11 @@ impl NodeCommand {
             }
             Self::Remove(removal) => removal.run(&client).await.map(drop),
             Self::Replace(removal) => {
-                let NodeStatus { cluster, pool, name, .. } = removal.run(&client).await?;
+                let NodeStatus { cluster, pool, name, talos, .. } = removal.run(&client).await?;
+                let option =
+                    if talos.is_some() { "--format talos".to_owned() } else { format!("--name {name}") };
                 eprintln!(
-                    "A newcomer that waits can take the seat. Or boot one: muster user-data {cluster}/{pool} --name {name}"
+                    "A newcomer that waits can take the seat. Or boot one: muster user-data {cluster}/{pool} {option}"
                 );
                 Ok(())
             }

@@ -118,7 +118,7 @@ impl Coordinator {
         request.check_expected(&acceptance)?;
         edit.cluster.epoch = self.epoch();
         // It may have been used since.
-        edit.cluster.machines.iter_mut().for_each(|machine| machine.retry_until = None);
+        edit.cluster.machines.iter_mut().for_each(|machine| machine.leave_until = None);
         edit.event(EventKind::RecoveryAccepted, None, format!("{operator} ended the hold"));
         let seen = Some(edit.cluster.seen());
         edit.commit().await?;
@@ -134,6 +134,7 @@ impl Edit<'_> {
         self.revoke_tokens(|token| ended.contains(&token.pool), "its pool was removed or given another role");
         self.cluster.machines.retain(|machine| !ended.contains(&machine.pool));
         self.cluster.rendered.retain(|pool| !ended.contains(pool));
+        self.cluster.filled.retain(|pool| !ended.contains(pool));
         self.cluster.blueprint = new;
         Ok(())
     }

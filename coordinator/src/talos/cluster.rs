@@ -10,6 +10,7 @@ use muster_common::timestamp::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::Hardware;
+use super::asking::Asking;
 use crate::fleet::diff::{Authorship, Seen};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -24,6 +25,9 @@ pub struct TalosCluster {
     pub(super) tokens: Vec<PoolToken>,
     /// Pools whose config was printed as user-data, which any number of machines may have got.
     pub(super) rendered: BTreeSet<PoolName>,
+    /// Pools of controllers that have been full. A pod there may have read the URL, and be waiting for a seat.
+    #[serde(default)]
+    pub(super) filled: BTreeSet<PoolName>,
     /// In the order in which they became known.
     pub(super) machines: Vec<Machine>,
     /// The first controller's address, which stands in for `endpoint`.
@@ -60,10 +64,9 @@ pub(super) struct Machine {
     /// Absent until it has called.
     pub hardware: Option<Hardware>,
     pub served_at: Option<Timestamp>,
-    /// Its latest request that got no config, to the minute.
-    pub refused_at: Option<Timestamp>,
-    /// Until then, it may fetch its config once more.
-    pub retry_until: Option<Timestamp>,
+    pub asking: Option<Asking>,
+    /// Until then, it has an operator's leave to fetch its config once.
+    pub leave_until: Option<Timestamp>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -83,6 +86,19 @@ impl Machine {
     pub fn is_seated(&self) -> bool {
         self.seat != Seat::Wanted
     }
+
+    pub fn is_asking(&self, now: Timestamp) -> bool {
+        self.asking.is_some_and(|run| run.goes_on(now))
+    }
+
+    pub fn has_leave(&self, now: Timestamp) -> bool {
+        self.leave_until.is_some_and(|until| now <= until)
+    }
+
+    /// Any other is forgotten.
+    pub fn is_expected(&self, now: Timestamp) -> bool {
+        self.is_seated() || self.is_asking(now) || self.has_leave(now)
+    }
 }
 
 impl TalosCluster {
@@ -95,6 +111,7 @@ impl TalosCluster {
             epoch,
             tokens: Vec::new(),
             rendered: BTreeSet::new(),
+            filled: BTreeSet::new(),
             machines: Vec::new(),
             first_address: None,
             founder: None,
@@ -126,6 +143,15 @@ impl TalosCluster {
 
     pub(super) fn seated(&self, pool: &PoolName) -> u32 {
         self.machines.iter().filter(|machine| machine.is_seated() && machine.pool == *pool).count() as u32
+    }
+
+    pub(super) fn is_full(&self, pool: &PoolName) -> bool {
+        self.spec().pools.get(pool).is_none_or(|entry| self.seated(pool) >= entry.seats())
+    }
+
+    /// One at a listed address has its seat already, and needs none.
+    pub(super) fn needs_approval(&self, machine: &Machine, now: Timestamp) -> bool {
+        !machine.is_seated() && self.filled.contains(&machine.pool) && !machine.has_leave(now)
     }
 
     pub(super) fn live_token(&self, pool: &PoolName) -> Option<&PoolToken> {
@@ -180,8 +206,8 @@ impl TalosCluster {
             known_since: now,
             hardware: None,
             served_at: None,
-            refused_at: None,
-            retry_until: None,
+            asking: None,
+            leave_until: None,
         });
         self.machines.len() - 1
     }
@@ -189,6 +215,11 @@ impl TalosCluster {
     /// Brings what follows from the spec and the machines up to date. Every change ends with it.
     pub(super) fn settle(&mut self, now: Timestamp) {
         self.seat_the_known(now);
+        for (name, pool) in &self.blueprint.spec.pools {
+            if pool.role.is_controller() && pool.seats() > 0 && self.is_full(name) {
+                self.filled.insert(name.clone());
+            }
+        }
         let first = self.machines.iter().find(|machine| machine.is_seated() && self.is_controller(machine));
         let first = first.cloned();
         // Machines that have their config keep the endpoint in it.

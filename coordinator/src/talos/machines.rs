@@ -1,19 +1,15 @@
 //! What an operator can do to one Talos machine.
 
-use std::time::Duration;
-
 use muster_common::ids::NodeId;
 use muster_common::text::unknown;
 
 use super::TalosCluster;
+use super::asking::LONGEST_SILENCE;
 use super::cluster::{Machine, Seat};
 use super::edit::Edit;
 use crate::error::{Error, Result};
 use crate::fleet::Coordinator;
 use crate::store::EventKind;
-
-/// Time for a reboot. A leave that nobody uses must not stay open to whoever reads the URL later.
-const RETRY_WITHIN: Duration = Duration::from_secs(3600);
 
 impl Coordinator {
     /// `None` if the name is to be looked for among the nodes with agents.
@@ -70,22 +66,48 @@ impl Coordinator {
         operator: &str,
     ) -> Result<()> {
         let mut edit = self.edit_talos(&cluster.id).await?;
-        let until = edit.now + RETRY_WITHIN;
-        let machine = edit.machine(id)?;
-        let name = machine.name.clone();
-        if machine.served_at.is_none() {
+        let Machine { name, served_at, .. } = edit.machine(id)?;
+        if served_at.is_none() {
             return Err(Error::conflict(format!(
-                "{name} has fetched no config, so it needs no leave to try again"
+                "{name} has fetched no config, so it needs no leave to try again; see `muster describe {name}`"
             )));
         }
-        machine.retry_until = Some(until);
-        let message = format!("{operator} lets it fetch its config once more, until {until}");
-        edit.event(EventKind::NodeApproved, Some(&name), message);
+        edit.give_leave(id, &format!("{operator} lets it fetch its config once more"))?;
+        edit.commit().await
+    }
+
+    /// Lets a newcomer take a free seat. The approval is for its UUID or MAC, at the address that it asks from.
+    pub async fn approve_talos_machine(
+        &self,
+        cluster: &TalosCluster,
+        id: &NodeId,
+        operator: &str,
+    ) -> Result<()> {
+        let mut edit = self.edit_talos(&cluster.id).await?;
+        let machine = edit.machine(id)?;
+        let Some(hardware) = machine.hardware.as_ref().filter(|_| !machine.is_seated()) else {
+            let name = &machine.name;
+            return Err(Error::conflict(format!(
+                "{name} has its seat, and needs no approval; `muster node retry {name}` lets it fetch its config again"
+            )));
+        };
+        let message = format!("{operator} approves {} ({hardware})", machine.address);
+        edit.give_leave(id, &message)?;
         edit.commit().await
     }
 }
 
 impl Edit<'_> {
+    /// It outlasts Talos's pause, but must not stay open to whoever reads the URL later.
+    fn give_leave(&mut self, id: &NodeId, message: &str) -> Result<()> {
+        let until = self.now + LONGEST_SILENCE;
+        let machine = self.machine(id)?;
+        machine.leave_until = Some(until);
+        let name = machine.name.clone();
+        self.event(EventKind::NodeApproved, Some(&name), format!("{message}, until {until}"));
+        Ok(())
+    }
+
     fn machine(&mut self, id: &NodeId) -> Result<&mut Machine> {
         let found = self.cluster.machines.iter_mut().find(|machine| machine.id == *id);
         found.ok_or_else(|| Error::not_found("the node is gone"))

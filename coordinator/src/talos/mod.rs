@@ -2,6 +2,7 @@
 //! and watches from outside.
 
 mod apply;
+mod asking;
 mod cluster;
 mod diff;
 mod edit;

@@ -4,14 +4,13 @@
 //! second request looks the same from a pod as from a machine that lost its reply, and an operator decides.
 
 use std::net::IpAddr;
-use std::time::Duration;
 
 use muster_common::endpoint::Endpoint;
 use muster_common::ids::PoolName;
 use muster_common::secret::Secret;
-use muster_common::timestamp::Timestamp;
 use muster_common::token::EnrollmentToken;
 
+use super::asking::Asking;
 use super::cluster::{Machine, PoolToken, Seat};
 use super::edit::Edit;
 use super::{Hardware, TalosCluster};
@@ -19,10 +18,6 @@ use crate::error::{Error, Result};
 use crate::fleet::Coordinator;
 use crate::store::{Event, EventKind};
 
-/// Talos asks every second or two, and the store hears of it this often.
-const NOTED_EVERY: Duration = Duration::from_secs(60);
-/// After this much silence a machine no longer counts as asking.
-const GIVEN_UP_AFTER: Duration = Duration::from_secs(180);
 const MOST_WAITING: usize = 20;
 
 /// Why a request got no config. Talos tries again for three hours after any status but 200 and 204.
@@ -34,6 +29,7 @@ pub enum Withheld {
     Held,
     AlreadyServed,
     NoSeat,
+    Unapproved,
     NoEndpoint,
 }
 
@@ -47,14 +43,9 @@ impl Withheld {
             Self::Held => "muster: held after a restore",
             Self::AlreadyServed => "muster: served once already",
             Self::NoSeat => "muster: the pool is full",
+            Self::Unapproved => "muster: it needs approval",
             Self::NoEndpoint => "muster: no controller yet",
         }
-    }
-}
-
-impl Machine {
-    pub(super) fn is_asking(&self, now: Timestamp) -> bool {
-        self.refused_at.is_some_and(|at| now.since(at) < GIVEN_UP_AFTER)
     }
 }
 
@@ -64,10 +55,6 @@ impl TalosCluster {
             let own = token.text.expose().parse::<EnrollmentToken>();
             token.id == presented.id && own.is_ok_and(|own| own.digest() == presented.digest())
         })
-    }
-
-    pub(super) fn is_full(&self, pool: &PoolName) -> bool {
-        self.spec().pools.get(pool).is_none_or(|entry| self.seated(pool) >= entry.seats())
     }
 
     /// The pool's config as it is handed out. `None` while there is no endpoint to point it at.
@@ -141,7 +128,7 @@ impl Edit<'_> {
         let has_own_seat = cluster.machines.iter().any(is_its_seat);
         cluster.machines.retain(|machine| {
             let moved = is_it(machine) && (has_own_seat || machine.pool != *pool || machine.address != from);
-            machine.is_seated() || (machine.is_asking(now) && !moved)
+            machine.is_seated() || (machine.is_expected(now) && !moved)
         });
         let position = |chosen: &dyn Fn(&Machine) -> bool| cluster.machines.iter().position(chosen);
         let index = match position(&is_it).or_else(|| position(&is_its_seat)) {
@@ -149,11 +136,13 @@ impl Edit<'_> {
             None => cluster.add_machine(pool, from.clone(), Seat::Wanted, now),
         };
         let machine = &cluster.machines[index];
-        let may_retry = machine.pool == *pool && machine.retry_until.is_some_and(|until| now <= until);
+        let may_retry = machine.pool == *pool && machine.has_leave(now);
         let withheld = if machine.served_at.is_some() && !may_retry {
             Some(Withheld::AlreadyServed)
         } else if !machine.is_seated() && cluster.is_full(pool) {
             Some(Withheld::NoSeat)
+        } else if cluster.needs_approval(machine, now) {
+            Some(Withheld::Unapproved)
         } else if cluster.spec().rewrite_endpoint
             && cluster.endpoint().is_none()
             && !cluster.is_controller(machine)
@@ -172,7 +161,7 @@ impl Edit<'_> {
 
     fn serve(&mut self, index: usize, token: &PoolToken, from: Endpoint, about: &str) -> Result<Secret> {
         let machine = &mut self.cluster.machines[index];
-        (machine.served_at, machine.refused_at, machine.retry_until) = (Some(self.now), None, None);
+        (machine.served_at, machine.asking, machine.leave_until) = (Some(self.now), None, None);
         // A listed machine stays where the spec says; another may have got a new lease.
         if machine.seat != Seat::Listed {
             (machine.seat, machine.address) = (Seat::Taken, from.clone());
@@ -194,20 +183,19 @@ impl Edit<'_> {
         let (now, machines) = (self.now, &mut self.cluster.machines);
         let waiting = machines.iter().filter(|machine| !machine.is_seated()).count();
         let machine = &mut machines[index];
-        if waiting > MOST_WAITING && !machine.is_seated() && machine.refused_at.is_none() {
+        if waiting > MOST_WAITING && !machine.is_seated() && machine.asking.is_none() {
             machines.remove(index);
             return withheld;
         }
         let (name, is_news) = (machine.name.clone(), !machine.is_asking(now));
-        if machine.refused_at.is_none_or(|at| now.since(at) >= NOTED_EVERY) {
-            machine.refused_at = Some(now);
-        }
+        machine.asking = Some(Asking::after_refusal(machine.asking, now));
         if is_news {
             let (kind, what) = match withheld {
                 Withheld::AlreadyServed => {
                     (EventKind::EnrollmentRefused, "asked for its config again, and got none")
                 }
                 Withheld::NoSeat => (EventKind::EnrollmentWaiting, "waits for a seat"),
+                Withheld::Unapproved => (EventKind::EnrollmentWaiting, "waits for approval"),
                 _ => (EventKind::EnrollmentWaiting, "waits for the first controller's address"),
             };
             self.event(kind, Some(&name), format!("{about} {what}"));

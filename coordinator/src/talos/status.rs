@@ -55,7 +55,7 @@ impl Coordinator {
     /// Looks at its machines now.
     pub async fn talos_status(&self, mut cluster: TalosCluster) -> Result<(ClusterStatus, Vec<NodeStatus>)> {
         let (survey, now) = (self.survey(&mut cluster).await?, Timestamp::now());
-        let listed = cluster.machines.iter().filter(|machine| machine.is_seated() || machine.is_asking(now));
+        let listed = cluster.machines.iter().filter(|machine| machine.is_expected(now));
         let mut nodes: Vec<_> =
             listed.filter_map(|machine| cluster.node_status(machine, &survey, now)).collect();
         nodes.sort_by(|one, other| one.name.cmp(&other.name));

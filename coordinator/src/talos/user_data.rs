@@ -35,7 +35,10 @@ impl Coordinator {
             (self.kernel_arguments(&edit.cluster, &token, &mut warnings)?, Some(token.id))
         } else {
             let config = edit.render_for_all(&pool, operator, &mut warnings)?;
-            warnings.extend(check_size(config.expose().as_bytes(), request.platform)?);
+            let is_as_written = !edit.cluster.spec().rewrite_endpoint;
+            let checked = check_size(config.expose().as_bytes(), request.platform);
+            warnings
+                .extend(checked.map_err(|error| if is_as_written { blame_comments(error) } else { error })?);
             (config, None)
         };
         edit.commit().await?;
@@ -54,6 +57,10 @@ impl Coordinator {
                 "{url} is a loopback URL, which other machines cannot reach; start the coordinator with --url"
             ));
         }
+        let listed = cluster.spec().pools.get(&token.pool).into_iter().flat_map(|pool| &pool.addresses);
+        warnings.extend(listed.filter(|address| address.ip().is_none()).map(|name| {
+            format!("no machine can take the seat of {name}: write the IP address that it asks from in `addresses`")
+        }));
         let roots: String = self.authority.root_pem().lines().map(|line| format!("  {line}\n")).collect();
         let trust =
             format!("apiVersion: v1alpha1\nkind: TrustedRootsConfig\nname: muster\ncertificates: |\n{roots}");
@@ -75,6 +82,16 @@ impl Coordinator {
         edit.revoke_tokens(|token| token.id == *id, &format!("{operator} said so"));
         edit.commit().await.map(|()| true)
     }
+}
+
+/// They are more than half of what talosctl writes.
+fn blame_comments(too_large: Error) -> Error {
+    let Error::Refused(refusal) = too_large else { return too_large };
+    Error::bad_request(format!(
+        "{}; `rewriteEndpoint: false` keeps the config's comments, which `talosctl gen config --with-docs=false \
+         --with-examples=false` leaves out",
+        refusal.message
+    ))
 }
 
 /// Names what was asked for by comparing with a plain request, so that no later option is passed over.

@@ -6,7 +6,7 @@ use muster_common::wire::{NodeState, Reason};
 use serde::{Deserialize, Serialize};
 
 use super::TalosCluster;
-use super::cluster::Machine;
+use super::cluster::{Machine, Seat};
 use super::probe::Answer;
 use super::watch::{Sight, Survey};
 
@@ -78,7 +78,7 @@ pub(super) fn of(
 ) -> (NodeState, Reason) {
     let Machine { name, pool, .. } = machine;
     let Some(Sight { apid, api, .. }) = survey.machines.get(&machine.id) else {
-        return (NodeState::Pending, why_unseated(cluster, machine));
+        return (NodeState::Pending, why_unserved(cluster, machine, now));
     };
     let fetched = if machine.served_at.is_some() { "it has fetched its config; " } else { "" };
     let about_api = api.as_ref().map(|api| api.describe(survey.api_port));
@@ -87,6 +87,7 @@ pub(super) fn of(
             let state = if api.is_as_good_as_it_gets() { NodeState::Ready } else { NodeState::Starting };
             (state, Reason::new(api.describe(survey.api_port)))
         }
+        _ if machine.is_asking(now) && machine.has_leave(now) => (NodeState::Waiting, until_it_asks()),
         _ if machine.is_asking(now) && machine.served_at.is_some() => (
             NodeState::Waiting,
             Reason::new("it asks for its config again, which is served only once").with_fix(format!(
@@ -94,7 +95,7 @@ pub(super) fn of(
                  not, someone else has the URL of pool {pool}: see `muster token revoke`"
             )),
         ),
-        _ if machine.is_asking(now) => (NodeState::Pending, why_unseated(cluster, machine)),
+        _ if machine.is_asking(now) => (NodeState::Pending, why_unserved(cluster, machine, now)),
         // Maintenance mode opens the port too.
         (Answer::Open, None) if machine.served_at.is_none() && !cluster.rendered.contains(pool) => {
             (NodeState::Pending, Reason::new(format!("port {APID} is open, but it has fetched no config")))
@@ -124,15 +125,39 @@ pub(super) fn of(
     }
 }
 
-fn why_unseated(cluster: &TalosCluster, machine: &Machine) -> Reason {
-    let pool = &machine.pool;
+fn why_unserved(cluster: &TalosCluster, machine: &Machine, now: Timestamp) -> Reason {
+    let Machine { name, pool, address, .. } = machine;
+    let is_kept =
+        |other: &&Machine| other.pool == *pool && other.seat == Seat::Listed && other.served_at.is_none();
     if !machine.is_seated() && cluster.is_full(pool) {
-        Reason::new(format!("pool {pool} is full, so it gets no config"))
-            .with_fix("run `muster node remove NODE` on the machine that it succeeds, or raise `count`")
-    } else if cluster.endpoint().is_none() {
+        let fix = match cluster.machines.iter().find(is_kept) {
+            Some(kept) => format!(
+                "a seat is kept for {}; if that is this machine, write {address}, which it asks from, in \
+                 `pools.{pool}.addresses`. Else raise `count`",
+                kept.address
+            ),
+            None => {
+                "run `muster node remove NODE` on the machine that it succeeds, or raise `count`".to_owned()
+            }
+        };
+        Reason::new(format!("pool {pool} is full, so it gets no config")).with_fix(fix)
+    } else if let Some(hardware) = machine.hardware.as_ref().filter(|_| cluster.needs_approval(machine, now))
+    {
+        Reason::new(format!("pool {pool} has been full, so a new controller needs approval"))
+            .with_fix(format!("if {address} ({hardware}) is your machine, run `muster node approve {name}`"))
+    } else if cluster.spec().rewrite_endpoint
+        && cluster.endpoint().is_none()
+        && !cluster.is_controller(machine)
+    {
         Reason::new("its config needs the address of the first controller, and none has called yet")
             .with_fix("boot a controller, or set `endpoint`")
     } else {
-        Reason::new("it gets its config when it next asks")
+        until_it_asks()
     }
+}
+
+fn until_it_asks() -> Reason {
+    Reason::new("it gets its config when it next asks").with_fix(
+        "Talos pauses about as long as it has waited so far; restart the machine to have it ask now",
+    )
 }

@@ -28,6 +28,7 @@ async fn a_machine_gets_its_config_once_unless_an_operator_allows_another() {
     assert_eq!(site.coordinator.events("enrollment-refused").await.len(), 2);
     assert_says(&site.run(&format!("describe {name}")).await.unwrap(), &format!("muster node retry {name}"));
     site.run(&format!("node retry {name}")).await.unwrap();
+    site.node_saying(&name, "when it next asks").await;
     assert_eq!(control.fetch(&first).await.unwrap(), config);
     control.fetch(&first).await.unwrap_err();
 }
@@ -50,8 +51,50 @@ async fn no_more_machines_are_served_than_there_are_seats() {
     }
 
     site.run(&format!("node remove {} --yes", served[0].0.name("control"))).await.unwrap();
+    for (machine, _) in &refused[..2] {
+        site.run(&format!("node approve {}", machine.name("control"))).await.unwrap();
+    }
     control.fetch(refused[0].0).await.unwrap();
-    control.fetch(refused[1].0).await.unwrap_err();
+    assert_eq!(control.fetch(refused[1].0).await.unwrap_err(), "409 muster: the pool is full");
+}
+
+#[tokio::test]
+async fn once_the_controllers_have_been_full_their_url_alone_gets_no_secrets() {
+    let site = Site::with(&POOLS.replace("count: 2", "count: 1")).await;
+    let [first, mut pod, second, listed, worker, successor] = [(); 6].map(|()| Machine::new());
+    let (control, workers) = (site.arguments("control").await, site.arguments("workers").await);
+    control.fetch(&first).await.unwrap();
+    let grown = POOLS.replace("count: 2", &format!("count: 3, addresses: [{}]", listed.ip));
+    site.coordinator.apply(&talos_spec(&grown)).await.unwrap();
+    let (name, unapproved) = (second.name("control"), Err("409 muster: it needs approval".to_owned()));
+    assert_eq!(control.fetch(&second).await, unapproved);
+    let fix = site.node_saying(&name, "has been full").await["fix"].to_string();
+    assert_says(&fix, &second.uuid);
+    assert_says(&fix, &format!("muster node approve {name}"));
+    for (line, refusal) in [
+        (format!("node approve {name} --code 0000-0000-0000"), "shows no code"),
+        (format!("node reject {name}"), "`muster token revoke`"),
+        (format!("node retry {name}"), "has fetched no config"),
+        (format!("node approve {}", first.name("control")), "needs no approval"),
+    ] {
+        assert_says(&site.run(&line).await.unwrap_err(), refusal);
+    }
+
+    // An approval does not follow a UUID to another address.
+    site.run(&format!("node approve {name}")).await.unwrap();
+    pod.uuid = second.uuid.clone();
+    assert_eq!(control.fetch(&pod).await, unapproved);
+    assert_eq!(control.fetch(&second).await, unapproved);
+    site.run(&format!("node approve {name}")).await.unwrap();
+    site.node_saying(&name, "when it next asks").await;
+    assert_says(&control.fetch(&second).await.unwrap(), SECRET);
+    control.fetch(&listed).await.unwrap();
+
+    workers.fetch(&worker).await.unwrap();
+    let replace = ["node", "replace", &worker.name("workers"), "--yes"];
+    let advice = site.coordinator.command(&replace).output().await.unwrap().stderr;
+    assert_says(&String::from_utf8_lossy(&advice), "muster user-data demo/workers --format talos");
+    workers.fetch(&successor).await.unwrap();
 }
 
 #[tokio::test]
@@ -61,6 +104,8 @@ async fn a_listed_address_keeps_its_seat_for_the_machine_there() {
     let site = Site::with(&format!("rewriteEndpoint: false\npools: {{control: {pool}}}")).await;
     let control = site.arguments("control").await;
     assert_eq!(control.fetch(&stranger).await.unwrap_err(), "409 muster: the pool is full");
+    let fix = site.node_saying(&stranger.name("control"), "is full").await["fix"].to_string();
+    assert_says(&fix, &format!("kept for {}; if that is this machine, write {}", listed.ip, stranger.ip));
     let removal = site.run(&format!("node remove {} --yes", listed.name("control"))).await;
     assert_says(&removal.unwrap_err(), "change `pools.control.addresses`");
     assert_eq!(
