@@ -20,10 +20,10 @@ const USUAL_MODES: [u32; 17] = [
 ];
 
 /// The old cluster's keys, tokens and data, by how their paths start. They would fight with the new one's.
-const MANAGED: &str = "/etc/k0s/k0stoken /var/lib/k0s/pki/ca. /var/lib/k0s/pki/sa. /var/lib/k0s/pki/front-proxy-ca. \
-    /var/lib/k0s/pki/etcd/ /var/lib/rancher/k3s/server/token /var/lib/rancher/k3s/server/node-token \
-    /var/lib/rancher/k3s/server/agent-token /var/lib/rancher/k3s/server/tls/ /var/lib/rancher/k3s/server/cred/ \
-    /var/lib/rancher/k3s/server/db/";
+const MANAGED: &str = "/etc/k0s/k0stoken /var/lib/k0s/pki/ca. /var/lib/k0s/pki/sa. \
+    /var/lib/k0s/pki/front-proxy-ca. /var/lib/k0s/pki/etcd/ /var/lib/rancher/k3s/server/token \
+    /var/lib/rancher/k3s/server/node-token /var/lib/rancher/k3s/server/agent-token \
+    /var/lib/rancher/k3s/server/tls/ /var/lib/rancher/k3s/server/cred/ /var/lib/rancher/k3s/server/db/";
 
 /// Why the spec must not write this file, if it must not.
 pub fn refusal(path: &str) -> Option<&'static str> {
@@ -67,7 +67,7 @@ fn wrapped(ascii: &str) -> String {
     ascii.as_bytes().chunks(76).map(|row| format!("{}\n", String::from_utf8_lossy(row))).collect()
 }
 
-/// Marks a file that others may not read, or that looks like a secret. Its mode stays what it was, if that is known.
+/// Marks a file that others may not read, or that looks like a secret. A known mode stays as it was.
 pub fn mark_if_secret(file: &mut Draft) {
     let mode = file.text_at("mode").and_then(|mode| mode.parse::<Mode>().ok());
     let has_content = file.text_at("content").is_some();
