@@ -16,42 +16,27 @@ fail() {
   exit 1
 }
 
-# field FILTER: a value of the request, or nothing.
-field() { printf %s "$request" | jq -r "($1) // empty"; }
-
 # sift JSON FILTER: the filter also sees the request, as $asked.
 sift() { printf '%s\n%s' "$request" "$1" | jq -rn "input as \$asked | input | $2"; }
 
-# with_pairs FLAG FILTER COMMAND...: adds `FLAG=KEY=VALUE` for each entry of a map in the request.
-with_pairs() {
-  flag=$1 map="($2 // {})"
-  shift 2
-  index=$(field "$map | length")
-  while [ "$index" -gt 0 ]; do
-    index=$((index - 1))
-    set -- "$@" "$flag=$(field "$map | to_entries[$index] | \"\(.key)=\(.value)\"")"
-  done
-  "$@"
-}
+on_spec() { eval "muster \"\$@\" $set_flags --file=\"\$spec\""; }
 
-on_spec() { with_pairs --set .set muster "$@" --file="$(field .spec)"; }
-
-# Sets $status to that of the cluster with this name, or to nothing.
+# look [FILTER]: sets $status to that of the cluster with this name, or to nothing.
 look() {
   status=
   [ -z "${MUSTER_COORDINATOR_IS_GONE:-}" ] || return 0
   clusters=$(muster get clusters -o json) ||
     fail "to destroy a cluster whose coordinator is lost for good, set MUSTER_COORDINATOR_IS_GONE=1"
-  status=$(sift "$clusters" '.[] | select(.name == $asked.cluster)')
+  status=$(sift "$clusters" ".[] | select(.name == \$asked.cluster and (${1:-true}))")
 }
 
 exists() {
-  look
-  [ -n "$status" ] && [ "$(sift "$status" .createdAt)" = "$(field .created)" ]
+  look '.createdAt == $asked.created'
+  [ -n "$status" ]
 }
 
 need_cluster() {
-  exists || fail "this coordinator does not have the cluster $cluster that was made at $(field .created)"
+  exists || fail "this coordinator does not have the cluster $cluster that was made at $created"
 }
 
 list() { muster get "$1" --cluster="$cluster" -o json; }
@@ -64,15 +49,19 @@ pause() {
   sleep 1
 }
 
-# {spec, set} or {cluster} -> {json}: name, distro, digest, pools and ports.
+# {spec, set} or {cluster, pools} -> {json}: name, distro, digest, pools and ports.
+#
+# A cluster that is gone has no distro, and otherwise just enough for its machines to be destroyed.
 step_outline() {
-  if [ -n "$(field .spec)" ]; then
+  if [ -n "$spec" ]; then
     outline=$(on_spec validate -o json)
     ports=$(on_spec ports -o json)
   else
-    outline=$(list clusters)
-    outline=$(sift "$outline" '.[0] | {name, distro, digest: "", pools: [.pools[] | {name, role, count}]}')
-    ports=$(muster ports -o json -- "$cluster")
+    look
+    outline=$(sift "${status:-null}" '{name: $asked.cluster, distro, digest: "",
+      pools: (.pools // [{name: $asked.pools[], role: "worker"}] | map({name, role, count}))}')
+    ports='[]'
+    [ -z "$status" ] || ports=$(muster ports -o json -- "$cluster")
   fi
   sift "[$outline, $ports]" '{json: (.[0] + {ports: .[1]} | tojson)}'
 }
@@ -104,17 +93,13 @@ step_apply() {
 # is spent, this gives the next one, which admits nobody while the name is in use.
 step_user_data() {
   exists || { echo '{"userData": ""}' && return; }
-  set -- muster user-data "$cluster/$(field .pool)" -o json
-  for option in name format merge platform; do
-    value=$(field ".$option")
-    [ -z "$value" ] || set -- "$@" "--$option=$value"
-  done
+  eval "set -- $user_data_flags"
   if [ -n "$name" ]; then
     tokens=$(list tokens)
     spent=$(sift "$tokens" 'map(select(.name == $asked.name and .uses > 0)) | length')
     set -- "$@" "--var=muster_generation=$((spent + 1))"
   fi
-  with_pairs --var .vars "$@"
+  muster user-data -o json "$@" -- "$cluster/$pool"
 }
 
 # {cluster, created, name}: for a machine that gets no successor.
@@ -128,8 +113,7 @@ step_revoke() {
 
 # {protected}: the pools that must not be destroyed.
 step_guard() {
-  pools=$(field '.protected // [] | join(", ")')
-  [ -z "$pools" ] || fail "delete_protection is on for $pools; turn it off and apply first"
+  [ -z "$protected" ] || fail "delete_protection is on for $protected; turn it off and apply first"
 }
 
 # {cluster, created, protected}
@@ -185,7 +169,7 @@ step_remove() {
 # these nodes, and for at least so many in each of these pools.
 step_wait() {
   need_cluster
-  [ -z "$(field .whole)" ] || muster wait --timeout="${minutes}m" -- "$cluster"
+  [ -z "$whole" ] || muster wait --timeout="${minutes}m" -- "$cluster"
   while :; do
     nodes=$(list nodes) || { pause "the coordinator does not answer" && continue; }
     missing=$(sift "$nodes" '. as $nodes | def done: .disabled or (.state == "ready" and .upToDate);
@@ -205,8 +189,8 @@ step_wait() {
 # {cluster, created, days} -> {kubeconfig, period}. `period` rises whenever half of `days` has passed.
 step_kubeconfig() {
   exists || { echo '{"kubeconfig": "", "period": ""}' && return; }
-  period=$(field '(now - (.created[:19] + "Z" | fromdate)) / (.days * 43200) | [floor, 0] | max')
-  kubeconfig=$(muster kubeconfig --expires="$(field .days)d" -- "$cluster")
+  period=$(sift "$request" '(now - (.created[:19] + "Z" | fromdate)) / (.days * 43200) | [floor, 0] | max')
+  kubeconfig=$(muster kubeconfig --expires="${days}d" -- "$cluster")
   printf '%s\n' "$kubeconfig" | jq -Rs --arg period "$period" '{kubeconfig: ., period: $period}'
 }
 
@@ -214,9 +198,20 @@ for program in muster jq; do
   command -v "$program" >/dev/null || fail "this needs \`$program\` on PATH"
 done
 # OpenTofu's `external` passes only strings, so there the object comes as text under `request`.
-request=$(printf %s "${MUSTER_REQUEST:-$(cat)}" | jq -ce 'if .request then .request | fromjson else . end') ||
-  fail "expected a JSON object in MUSTER_REQUEST or on standard input"
-cluster=$(field .cluster) name=$(field .name) minutes=$(field '.minutes // 15')
+# One jq reads it all, since each start is slow. @sh quotes every value, and each flag once more.
+fields=$(printf %s "${MUSTER_REQUEST:-$(cat)}" | jq -re '
+  def flags($flag): . // {} | to_entries | map("\($flag)\(.key)=\(.value)");
+  if .request then .request | fromjson else . end
+  | {request: tojson, cluster, created, spec, pool, name, whole, days, minutes: (.minutes // 15),
+    protected: (.protected // [] | join(", ")),
+    set_flags: (.set | flags("--set=") | @sh),
+    user_data_flags: (({name, format, merge, platform} | with_entries(select(.value)) | flags("--"))
+      + (.vars | flags("--var=")) | @sh)}
+  | to_entries[] | "\(.key)=\(.value // "" | tostring | @sh)"') || fields=
+request='' cluster='' created='' spec='' pool='' name='' whole='' days='' minutes=''
+protected='' set_flags='' user_data_flags=''
+eval "$fields"
+[ -n "$request" ] || fail "expected a JSON object in MUSTER_REQUEST or on standard input"
 deadline=$(($(date +%s) + minutes * 60))
 trap 'exit 1' INT TERM
 

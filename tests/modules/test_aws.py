@@ -114,6 +114,17 @@ def test_a_cluster_from_apply_to_apply_again(
     muster.run(*as_filled)
     assert tofu.outputs()["machines"] == first["machines"]
 
+    # Other zones move no machine, and so cost no volume.
+    ours = [aws.instances()[f"demo-workers-{n}"]["Placement"]["AvailabilityZone"] for n in (1, 2)]
+    ask_for(locations=ours[::-1])
+    tofu.assert_no_changes()
+    ask_for(locations=ours[:1])
+    assert f'workers-2 is in "{ours[1]} ' in complaint(tofu.run("plan", check=False))
+    move = tofu.run("plan", '-replace=module.cluster.terraform_data.place["workers-2"]').stdout
+    assert f"{machine('workers-2')}.aws_ebs_volume.data[0] must be replaced" in move
+    assert machine("workers-1") + ".aws_instance.this must" not in move
+    ask_for()
+
     # One machine is replaced on purpose while another has vanished.
     gone = first["machines"]["workers-2"]["id"]
     aws.call("ec2", "terminate_instances", InstanceIds=[gone])
@@ -153,14 +164,13 @@ def test_every_option_and_a_module_that_joins(
     zone = aws.call("route53", "create_hosted_zone", Name="example.com", CallerReference="1")
     zone_id = zone["HostedZone"]["Id"].rpartition("/")[2]
     aws.call("ec2", "create_key_pair", KeyName="ann")
-    aws.call("iam", "create_instance_profile", InstanceProfileName="node")
     control = {"count": 1, "address": "none", "type": "t4g.medium", "locations": ["eu-central-1b"]}
     workers = WORKERS | {
         "count": 1,
         "address": "floating",
         "image": "ami-000000000000000a3",
         "ssh_key": "ann",
-        "instance_profile": "node",
+        "instance_profile": "${aws_iam_instance_profile.node.name}",
         "cloud_config": str(tmp_path / "mine.yaml"),
         "ports": [{"port": 22, "cidrs": ["2001:db8::/32"]}],
     }
@@ -185,9 +195,8 @@ def test_every_option_and_a_module_that_joins(
     # Its network and its group are made in the same apply, so their ids are not known to the plan.
     guest = {
         "source": "../aws/cluster",
-        "spec": "${var.spec}",
         "wait": False,
-        "join": {"prefix": "far", "after": "${module.owner.applied}"},
+        "join": {"prefix": "far", "owner": "${module.owner.owner}"},
         "pools": {"remote": {"count": 1, "user_data_format": "ignition"}},
         "subnet_ids": ["${aws_subnet.far.id}"],
         "security_group_ids": ["${aws_security_group.far.id}"],
@@ -197,6 +206,7 @@ def test_every_option_and_a_module_that_joins(
         "variable": {"spec": {}},
         "module": {"owner": owner, "guest": guest},
         "resource": {
+            "aws_iam_instance_profile": {"node": {"name": "node"}},
             "aws_vpc": {"far": {"cidr_block": "10.9.0.0/16"}},
             "aws_subnet": {"far": {"cidr_block": "10.9.1.0/24", **in_vpc}},
             "aws_security_group": {"far": {"name": "mine", **in_vpc}},
@@ -287,11 +297,13 @@ def test_what_is_refused_loses_nothing(tofu: Tofu, muster: Muster, aws: Aws, spe
         assert expected in complaint(tofu.run("plan", check=False))
 
     # Someone else's cluster is neither taken over nor deleted, but can be joined.
+    join = {"cluster": "demo", "prefix": "far"}
+    ask_for({"remote": {"count": 1}}, spec=None, join=join)
+    assert "This coordinator has no cluster demo" in complaint(tofu.run("plan", check=False))
     muster.run("apply", "-f", spec, "--set=pools.control.count=1")
     ask_for({"control": CONTROL})
     assert "already has a cluster demo" in complaint(tofu.apply(check=False))
     tofu.destroy()
-    join = {"cluster": "demo", "prefix": "far"}
     ask_for({"remote": {"count": 1}}, spec=None, join=join, wait=True, timeout_minutes=1)
     muster.run("apply", "-f", spec, "--set=pools.control.count=1", "--set=endpoint=api.test")
     assert "far-remote-1 has not enrolled" in complaint(tofu.apply(check=False))
@@ -317,4 +329,26 @@ def test_what_is_refused_loses_nothing(tofu: Tofu, muster: Muster, aws: Aws, spe
     assert "is not the one that these machines" in complaint(tofu.apply(check=False))
     tofu.destroy()
     assert counts(muster)["control"] == 3
+    aws.assert_empty()
+
+
+@pytest.mark.parametrize("joins", [False, True], ids=["owner", "guest"])
+def test_machines_can_be_destroyed_after_their_coordinator(
+    tofu: Tofu, muster: Muster, aws: Aws, spec: Path, joins: bool
+) -> None:
+    tofu.init("aws/cluster")
+    if joins:
+        muster.run("apply", "-f", spec, "--set=pools.control.count=1", "--set=endpoint=api.test")
+        join = {"cluster": "demo", "prefix": "far"}
+        tofu.set(join=join, wait=False, pools={"remote": {"count": 1}})
+    else:
+        tofu.set(spec=str(spec), wait=False, pools={"control": CONTROL})
+    tofu.apply()
+
+    # Nothing listens there.
+    tofu.variables |= {"MUSTER_URL": "https://127.0.0.1:7544", "MUSTER_TOKEN": "x" * 32}
+    assert "set MUSTER_COORDINATOR_IS_GONE=1" in complaint(tofu.destroy(check=False))
+    assert len(aws.instances()) == 1
+    tofu.variables["MUSTER_COORDINATOR_IS_GONE"] = "1"
+    tofu.destroy()
     aws.assert_empty()

@@ -33,6 +33,7 @@ class Hypervisor:
     def __init__(self, lab: Lab, aws: Aws) -> None:
         self._lab, self._aws = lab, aws
         self._by_instance: dict[str, Node] = {}
+        self._devices: dict[str, str] = {}
         self.nodes: dict[str, Node] = {}
 
     def apply(self, tofu: Tofu, *argv: str) -> Result:
@@ -56,7 +57,9 @@ class Hypervisor:
         node.name = name.removeprefix("lab-")
         for volume in self._aws.call("ec2", "describe_volumes")["Volumes"]:
             if tags_of(volume).get("Name") == name and volume["Size"] == 1:
-                node.attach(f"{self._lab.add_blank_device(instance)}:/dev/{volume['VolumeId']}")
+                if (known_as := volume["VolumeId"]) not in self._devices:
+                    self._devices[known_as] = self._lab.add_blank_device(known_as)
+                node.attach(f"{self._devices[known_as]}:/dev/{known_as}")
         if node.name == "control-1":
             self._lab.sandbox.add_host_name(ENDPOINT, node.ip)
         node.boot()
@@ -92,6 +95,7 @@ def test_machines_become_a_cluster_and_are_replaced_in_turn(
     kubectl = Kubectl(sandbox, tofu.outputs()["kubeconfig"])
     assert kubectl.readiness() == {"workers-1": True}
     assert machines.nodes["workers-1"].succeeds("findmnt", "/srv/data")
+    machines.nodes["workers-1"].run("touch", "/srv/data/kept")
     tofu.assert_no_changes()
 
     replaced = ["control-2", "control-3", "workers-1"]
@@ -103,6 +107,7 @@ def test_machines_become_a_cluster_and_are_replaced_in_turn(
     ]
     assert story[2:] == ["node-removed", "enrolled"] * 2
     assert kubectl.readiness() == {"workers-1": True}
+    assert machines.nodes["workers-1"].succeeds("test", "-e", "/srv/data/kept")
     assert_one_cluster(kubectl, [machines.nodes[f"control-{n}"] for n in (1, 2, 3)])
 
     ask_for(1)

@@ -53,7 +53,7 @@ def test_it_makes_a_cluster_and_takes_it_away(
     if cloud == "aws":
         groups = [it["inputs"] for it in made["resources"] if it["type"].endswith(":SecurityGroup")]
         rules = [rule for group in groups for rule in group["ingress"]]
-        assert {rule["fromPort"] for rule in rules if "cidrBlocks" in rule} == {6443}
+        assert {rule["fromPort"] for rule in rules if "cidrBlocks" in rule} == {80, 443, 6443}
         assert {2380, 10250} <= {rule["fromPort"] for rule in rules if rule.get("self")}
 
     deleting = [it["inputs"] for it in reversed(made["resources"]) if "delete" in it["inputs"]]

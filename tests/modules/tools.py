@@ -15,6 +15,7 @@ from harness.waiting import wait_for
 from modules.island import Network
 
 TOOLS = paths.CACHE / "tofu"
+MOTO_PYTHON = TOOLS / "moto/bin/python"
 MOTO_PORT = 5000
 REGION = "eu-central-1"
 MORE_PROVIDERS = "MUSTER_LAB_PROVIDERS"
@@ -67,13 +68,14 @@ class Moto:
 
     def __init__(self, network: Network, folder: Path, **settings: str) -> None:
         self._network = network
-        server: list[Arg] = [TOOLS / "bin/moto_server", "-H", "127.0.0.1", "-p", str(MOTO_PORT)]
+        script = Path(__file__).with_name("moto_server.py")
+        server: list[Arg] = [MOTO_PYTHON, script, "-H", "127.0.0.1", "-p", str(MOTO_PORT)]
         network.spawn([*assignments(AWS_VARIABLES | settings), *server], folder / "moto.log")
         wait_for_port(network, MOTO_PORT, "moto")
 
     def call(self, service: str, action: str, **arguments: Any) -> Any:
         """As `boto3.client(service).action(**arguments)`."""
-        boto: list[Arg] = [TOOLS / "moto/bin/python", "-c", BOTO, service, action]
+        boto: list[Arg] = [MOTO_PYTHON, "-c", BOTO, service, action]
         command = [*assignments(AWS_VARIABLES), *boto, json.dumps(arguments)]
         return json.loads(run(self._network.command(command)).stdout)
 

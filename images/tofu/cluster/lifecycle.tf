@@ -4,7 +4,7 @@
 locals {
   handle   = terraform_data.cluster.output
   endpoint = local.owner ? coalesce(var.api.dns_name, var.api_address) : data.external.found.result.endpoint
-  applied  = local.owner ? terraform_data.spec[0].id : var.join.after
+  applied  = local.owner ? terraform_data.spec[0].id : try(var.join.owner.applied, null)
 
   settings = merge(local.counts, { endpoint = local.endpoint }, {
     for name, pool in var.pools : "pools.${name}.nodeIP.cidr" => var.node_cidr
@@ -26,12 +26,24 @@ resource "terraform_data" "creation" {
 data "external" "found" {
   program = concat(local.glue, ["find"])
   query = {
-    request = jsonencode({ cluster = local.name, after = local.owner ? terraform_data.creation[0].id : var.join.after })
+    request = jsonencode({ cluster = local.name, after = local.owner ? terraform_data.creation[0].id : try(var.join.owner.applied, null) })
   }
 }
 
 resource "terraform_data" "name" {
   input = local.name
+
+  lifecycle {
+    precondition {
+      condition     = local.outline.distro != null
+      error_message = "This coordinator has no cluster ${local.name}. If it was deleted, finish with `tofu destroy`. If this apply is to make it, set `join.owner`."
+    }
+
+    precondition {
+      condition     = length(setsubtract(keys(var.pools), keys(local.in_spec))) == 0
+      error_message = "Every key of `pools` must be a pool of the cluster, which has: ${join(", ", keys(local.in_spec))}."
+    }
+  }
 }
 
 # Remembers which cluster of that name is meant.

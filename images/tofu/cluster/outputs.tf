@@ -68,8 +68,9 @@ output "seats" {
   }
 }
 
-output "applied" {
-  value = local.applied
+output "owner" {
+  description = "`outline` is known before the cluster exists, and `applied` only once it does."
+  value       = { outline = jsonencode(local.outline), applied = local.applied }
 }
 
 output "endpoint" {

@@ -19,7 +19,9 @@ locals {
     : tomap({ "pools.${name}.count" = "null", "pools.${name}.removeAfterOffline" = pool.autoscaling.remove_after })
   ]...)
 
-  outline = jsondecode(data.external.outline.result.json)
+  given_outline = try(var.join.owner.outline, null)
+
+  outline = jsondecode(local.given_outline != null ? local.given_outline : data.external.outline[0].result.json)
   name    = local.outline.name
   in_spec = { for pool in local.outline.pools : pool.name => pool }
   roles   = { for name, pool in var.pools : name => try(local.in_spec[name].role, "worker") }
@@ -49,27 +51,23 @@ locals {
   # The spec alone says where a volume is mounted.
   unmounted = [
     for name, pool in var.pools : name
-    if pool.volume != null && var.spec != null && !anytrue([
+    if pool.volume != null && try(var.join.cluster, null) == null && !anytrue([
       for volume in try(local.in_spec[name].volumes, []) :
       pool.autoscaling != null || can(regex("vars\\.volume\\b", jsonencode(volume)))
     ])
   ]
 }
 
+# It has no condition, which would put it off until all that the variables mention has been made.
 data "external" "outline" {
+  count   = local.given_outline == null ? 1 : 0
   program = concat(local.glue, ["outline"])
   query = {
     request = jsonencode({
       spec    = var.spec
       cluster = try(var.join.cluster, null)
-      set     = local.owner ? local.counts : {}
+      pools   = keys(var.pools)
+      set     = local.counts
     })
-  }
-
-  lifecycle {
-    postcondition {
-      condition     = length(setsubtract(keys(var.pools), jsondecode(self.result.json).pools[*].name)) == 0
-      error_message = "Every key of `pools` must be a pool of the cluster, which has: ${join(", ", jsondecode(self.result.json).pools[*].name)}."
-    }
   }
 }

@@ -8,13 +8,18 @@ variable "spec" {
   type = string
 
   validation {
-    condition     = var.spec != null || try(var.join.cluster, null) != null
-    error_message = "Set `spec` to the path of the cluster's spec, or `join.cluster` to the name of an existing cluster."
+    condition     = (var.spec == null) != (var.join == null)
+    error_message = "Set either `spec`, to the path of the cluster's spec, or `join`."
   }
 }
 
 variable "join" {
-  type = object({ prefix = string, cluster = string, after = string })
+  type = object({ prefix = string, cluster = string, owner = map(string) })
+
+  validation {
+    condition     = var.join == null ? true : (var.join.cluster == null) != (var.join.owner == null)
+    error_message = "`join` needs either `cluster`, the name of an existing one, or `owner`, that output of another module."
+  }
 
   validation {
     condition     = var.join == null || can(regex("^[a-z0-9]([a-z0-9-]*[a-z0-9])?$", var.join.prefix))
@@ -111,6 +116,16 @@ variable "kubeconfig_days" {
 variable "rules_by_role" {
   description = "False where the person's own groups take the place of those by role."
   type        = bool
+}
+
+variable "places" {
+  description = "By pool: the zones or subnets that its machines may be in."
+  type        = map(list(string))
+
+  validation {
+    condition     = alltrue([for places in var.places : length(places) > 0])
+    error_message = "There is nowhere to put ${join(", ", [for pool, places in var.places : pool if length(places) == 0])}; check the pool's `locations`, and that its `type` is offered there."
+  }
 }
 
 variable "api_address" {

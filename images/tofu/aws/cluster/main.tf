@@ -19,6 +19,7 @@ module "cluster" {
   platform        = "aws"
   rules_by_role   = length(var.security_group_ids) == 0
   cidrs           = { peers = var.peer_cidrs, clients = var.client_cidrs, node_ports = var.node_port_cidrs, pods = var.pod_cidrs }
+  places          = { for name, subnets in local.subnets_of_pool : name => [for it in subnets : "${it.zone} ${it.id}"] }
   parts = [
     module.machine, module.api, module.ingress, aws_route53_record.ingress, aws_autoscaling_group.pool, aws_ec2_tag.subnet,
     aws_vpc_security_group_ingress_rule.this, aws_vpc_security_group_egress_rule.this,
@@ -31,7 +32,6 @@ locals {
   cluster_tag = "kubernetes.io/cluster/${local.name}"
   tags        = merge(var.tags, { (local.cluster_tag) = "owned" })
   api_address = module.cluster.balanced ? module.api[0].dns_name : one(aws_eip.api[*].public_ip)
-
 }
 
 data "aws_ec2_instance_type" "of_pool" {
@@ -75,7 +75,7 @@ module "machine" {
   tags = local.tags
 
   ami                = data.aws_ami.of_pool[each.value.pool].id
-  subnet             = element(local.subnets_of_pool[each.value.pool], each.value.index)
+  subnet             = regex("(?P<zone>.+) (?P<id>.+)", module.cluster.places[each.key])
   security_group_ids = local.security_groups_of_pool[each.value.pool]
   routes_pods        = length(module.cluster.pod_cidrs) > 0
   api_ip             = each.key == module.cluster.api_holder ? { id = aws_eip.api[0].id, address = aws_eip.api[0].public_ip } : null

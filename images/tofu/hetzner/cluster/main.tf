@@ -20,6 +20,7 @@ module "cluster" {
   rules_by_role   = length(var.firewall_ids) == 0
   cidrs           = { peers = var.peer_cidrs, clients = var.client_cidrs, node_ports = var.node_port_cidrs, pods = [] }
   node_cidr       = var.private_network ? local.network_cidr : null
+  places          = { for name, pool in var.pools : name => coalesce(pool.locations, [var.location]) }
   parts           = [module.machine, hcloud_load_balancer_service.api]
 
   public_addresses = { for name, ip in hcloud_primary_ip.this : name => ip.ip_address }
@@ -32,7 +33,6 @@ locals {
 
   machines = {
     for name, machine in module.cluster.machines : name => merge(machine, {
-      location  = element(coalesce(var.pools[machine.pool].locations, [var.location]), machine.index)
       public    = var.pools[machine.pool].address != "none"
       protected = var.pools[machine.pool].delete_protection
       # A placement group takes ten servers.
@@ -50,7 +50,7 @@ resource "hcloud_primary_ip" "this" {
   for_each          = { for name, machine in local.machines : name => machine if machine.public }
   name              = "${local.name}-${each.key}"
   type              = "ipv4"
-  location          = each.value.location
+  location          = module.cluster.places[each.key]
   auto_delete       = false
   delete_protection = each.value.protected
   labels            = local.labels
@@ -73,7 +73,7 @@ module "machine" {
   pool   = var.pools[each.value.pool]
   labels = merge(local.labels, { pool = each.value.pool })
 
-  location           = each.value.location
+  location           = module.cluster.places[each.key]
   primary_ip         = each.value.public ? { id = hcloud_primary_ip.this[each.key].id, address = hcloud_primary_ip.this[each.key].ip_address } : null
   subnet             = var.private_network ? { id = local.subnet_id } : null
   placement_group_id = each.value.placement == null ? null : hcloud_placement_group.this[each.value.placement].id

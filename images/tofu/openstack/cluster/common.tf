@@ -7,8 +7,8 @@ variable "spec" {
 }
 
 variable "join" {
-  description = "Adds the machines to a cluster that something else owns, under names that start with `prefix`."
-  type        = object({ prefix = string, cluster = optional(string), after = optional(string) })
+  description = "In place of `spec`: adds nodes named `prefix`-… to the existing `cluster`, or to that of another module's `owner`."
+  type        = object({ prefix = string, cluster = optional(string), owner = optional(map(string)) })
   default     = null
 }
 
@@ -74,7 +74,7 @@ output "machines" {
   value       = { for name, machine in module.machine : name => machine.facts }
 }
 
-output "applied" {
-  description = "For `join.after` of another module in the same configuration."
-  value       = module.cluster.applied
+output "owner" {
+  description = "For `join.owner` of another module in the same configuration."
+  value       = module.cluster.owner
 }

@@ -19,6 +19,7 @@ module "cluster" {
   platform        = "openstack"
   rules_by_role   = length(var.security_group_ids) == 0
   cidrs           = { peers = var.peer_cidrs, clients = var.client_cidrs, node_ports = var.node_port_cidrs, pods = var.pod_cidrs }
+  places          = { for name, pool in var.pools : name => coalesce(pool.locations, [local.any_zone]) }
   parts = [
     module.machine, openstack_networking_secgroup_rule_v2.this, openstack_networking_floatingip_associate_v2.this,
     openstack_networking_floatingip_associate_v2.api, openstack_lb_monitor_v2.api,
@@ -30,6 +31,8 @@ module "cluster" {
 locals {
   name   = module.cluster.name
   prefix = var.join == null ? local.name : "${local.name}-${var.join.prefix}"
+
+  any_zone = "any zone"
 
   floating_addresses = { for name, ip in openstack_networking_floatingip_v2.this : name => ip.address }
   fixed_addresses    = { for name, port in openstack_networking_port_v2.this : name => try(port.all_fixed_ips[0], null) }
@@ -90,7 +93,7 @@ module "machine" {
   metadata = merge(var.metadata, { cluster = local.name, pool = each.value.pool })
 
   image_id = contains(keys(data.openstack_images_image_v2.named), each.value.pool) ? data.openstack_images_image_v2.named[each.value.pool].id : var.pools[each.value.pool].image
-  zone     = var.pools[each.value.pool].locations == null ? null : element(var.pools[each.value.pool].locations, each.value.index)
+  zone     = module.cluster.places[each.key] == local.any_zone ? null : module.cluster.places[each.key]
 
   port = {
     id        = openstack_networking_port_v2.this[each.key].id
