@@ -109,6 +109,9 @@ def ignite(cluster: Cluster, name: str, *options: str) -> Node:
     node.disk.add_packages(*TOOLS)
     config = cluster.user_data("workers", "--format=ignition", *options)
     node.disk.write("/root/config.ign", config, 0o600)
+    # Debian's build relabels what it writes, even on a system without SELinux.
+    node.disk.write("/etc/selinux/config", "SELINUX=disabled\nSELINUXTYPE=none\n")
+    node.disk.link("/usr/local/sbin/setfiles", "/bin/true")
     node.boot()
     node.wait_for_user_data()
     checked = node.run("ignition-validate", "/root/config.ign")

@@ -44,4 +44,4 @@ def test_config_drive(host: Host, tmp_path: Path) -> None:
     host.apply(writing("{{ facts.instanceId }}"))
 
     assert host.node.read("/etc/where") == "from-the-drive"
-    assert not host.node.succeeds("findmnt", drive)
+    assert not host.node.succeeds("findmnt", "--source", drive)
