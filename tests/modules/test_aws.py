@@ -233,7 +233,7 @@ def test_every_option_and_a_module_that_joins(
     assert floating["InstanceId"] == worker["InstanceId"]
     assert far["PrivateIpAddress"].startswith("10.9.1.")
     assert "mine" in [group["GroupName"] for group in far["SecurityGroups"]]
-    assert "ignition" in json.loads(aws.user_data(far["InstanceId"]))
+    [script] = json.loads(aws.user_data(far["InstanceId"]))["storage"]["files"]
 
     balancers = aws.call("elbv2", "describe_load_balancers")["LoadBalancers"]
     [ingress] = {it["DNSName"] for it in balancers} - {tofu.outputs()["endpoint"]}
@@ -264,7 +264,8 @@ def test_every_option_and_a_module_that_joins(
     }
 
     assert counts(muster) == {"control": 1, "workers": 1, "spot": None, "remote": None}
-    enroll(muster, aws, "far-remote-1")
+    unpacked = base64.b64decode(script["contents"]["source"].partition(",")[2]).decode()
+    assert muster.enroll(unpacked) == "far-remote-1"
     [template] = aws.call("ec2", "describe_launch_templates")["LaunchTemplates"]
     named = {"LaunchTemplateId": template["LaunchTemplateId"]}
     [version] = aws.call("ec2", "describe_launch_template_versions", **named)[

@@ -40,7 +40,7 @@ class Hypervisor:
         """Follows moto for as long as `tofu apply` runs."""
         with ThreadPoolExecutor() as pool:
             running = pool.submit(tofu.apply, *argv, check=False)
-            while not wait([running], timeout=3).done:
+            while not wait([running], timeout=2).done:
                 self._follow()
         self._follow()
         return running.result()

@@ -4,8 +4,6 @@ import hashlib
 import json
 from pathlib import Path
 
-import pytest
-
 from harness.commands import Arg, Result, run
 from harness.coordinator import find_binary
 from harness.distros import K0S
@@ -14,7 +12,7 @@ from harness.node import Node
 from harness.origin import Origin
 from harness.sandbox import address
 from harness.waiting import wait_for
-from modules.tools import Moto, Tofu, need_provider
+from modules.tools import Moto, Tofu
 
 TOKEN = "a-token-that-was-chosen-beforehand"
 BINARY = {"url": "https://files.lab.test/muster", "sha256": "a" * 64}
@@ -50,19 +48,6 @@ def test_aws_keeps_its_address_and_volume_when_the_machine_is_replaced(
     tofu.destroy()
     snapshots = moto.call("ec2", "describe_snapshots")["Snapshots"]
     assert first["volume_id"] in {snapshot["VolumeId"] for snapshot in snapshots}
-
-
-@pytest.mark.parametrize(
-    ("cloud", "provider", "major"),
-    [
-        ("hetzner", "hetznercloud/hcloud", 1),
-        ("openstack", "terraform-provider-openstack/openstack", 3),
-    ],
-)
-def test_other_clouds_validate(tofu: Tofu, cloud: str, provider: str, major: int) -> None:
-    need_provider(provider, major)
-    tofu.init(f"{cloud}/coordinator")
-    assert "valid" in tofu.run("validate").stdout
 
 
 def test_the_user_data_makes_a_coordinator_that_outlives_its_machine(tmp_path: Path) -> None:

@@ -28,19 +28,26 @@ def test_the_example_is_valid(tofu: Tofu, muster: Muster, cloud: str) -> None:
     muster.run("validate", "-f", tofu.root / "cluster.yaml", "--set=pools.control.count=1")
 
 
-def test_the_snapshot_module_is_valid(tofu: Tofu) -> None:
-    need_provider(*PROVIDERS["hetzner"])
-    tofu.init("hetzner/snapshot")
+def run_mocked(tofu: Tofu, cloud: str, module: str) -> None:
+    need_provider(*PROVIDERS[cloud])
+    tofu.init(f"{cloud}/{module}")
     assert "Warning" not in tofu.run("validate").stdout
+    shutil.copy(Path(__file__).with_name("mocked") / f"{cloud}-{module}.tftest.hcl", tofu.root)
+    assert "passed, 0 failed" in tofu.run("test").stdout
+
+
+def test_a_snapshot_on_a_mocked_provider(tofu: Tofu) -> None:
+    run_mocked(tofu, "hetzner", "snapshot")
+
+
+@pytest.mark.parametrize("cloud", ["hetzner", "openstack"])
+def test_a_coordinator_on_a_mocked_provider(tofu: Tofu, cloud: str) -> None:
+    run_mocked(tofu, cloud, "coordinator")
 
 
 @pytest.mark.parametrize("cloud", ["hetzner", "openstack"])
 def test_a_cluster_on_a_mocked_provider(tofu: Tofu, muster: Muster, cloud: str) -> None:
-    need_provider(*PROVIDERS[cloud])
-    tofu.init(f"{cloud}/cluster")
-    shutil.copy(Path(__file__).with_name(f"{cloud}.tftest.hcl"), tofu.root)
-
-    tofu.run("test")
+    run_mocked(tofu, cloud, "cluster")
 
     kinds = [event["kind"] for event in muster.get("events")]
     assert "token-created" in kinds

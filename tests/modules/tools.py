@@ -5,6 +5,7 @@ import os
 import shutil
 import sys
 from pathlib import Path
+from subprocess import PIPE, Popen
 from typing import Any
 
 import pytest
@@ -34,11 +35,12 @@ AWS_VARIABLES = {
     "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
 }
 
+# One process answers every call, since importing boto3 takes a second.
 BOTO = """
-import boto3, json, sys
-service, action, arguments = sys.argv[1:]
-answer = getattr(boto3.client(service), action)(**json.loads(arguments))
-json.dump(answer, sys.stdout, default=str)
+import boto3, functools, json, sys
+client = functools.cache(boto3.client)
+for service, action, arguments in map(json.loads, sys.stdin):
+    print(json.dumps(getattr(client(service), action)(**arguments), default=str), flush=True)
 """
 
 
@@ -67,17 +69,21 @@ class Moto:
     """A mock of AWS on the network's loopback. It boots nothing."""
 
     def __init__(self, network: Network, folder: Path, **settings: str) -> None:
-        self._network = network
         script = Path(__file__).with_name("moto_server.py")
         server: list[Arg] = [MOTO_PYTHON, script, "-H", "127.0.0.1", "-p", str(MOTO_PORT)]
         network.spawn([*assignments(AWS_VARIABLES | settings), *server], folder / "moto.log")
         wait_for_port(network, MOTO_PORT, "moto")
+        boto = network.command([*assignments(AWS_VARIABLES), MOTO_PYTHON, "-c", BOTO])
+        self._boto = Popen(boto, stdin=PIPE, stdout=PIPE, text=True)
 
     def call(self, service: str, action: str, **arguments: Any) -> Any:
         """As `boto3.client(service).action(**arguments)`."""
-        boto: list[Arg] = [MOTO_PYTHON, "-c", BOTO, service, action]
-        command = [*assignments(AWS_VARIABLES), *boto, json.dumps(arguments)]
-        return json.loads(run(self._network.command(command)).stdout)
+        assert self._boto.stdin
+        assert self._boto.stdout
+        print(json.dumps([service, action, arguments]), file=self._boto.stdin, flush=True)
+        answer = self._boto.stdout.readline()
+        assert answer, f"{service} {action} failed; see the captured stderr"
+        return json.loads(answer)
 
 
 class Muster:
