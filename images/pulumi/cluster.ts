@@ -86,7 +86,7 @@ export class Cluster {
     const request = pulumi
       .all([this.handle, ready.stdout])
       .apply(([it]) => ({ ...it, days: KUBECONFIG_DAYS }));
-    const period = request.apply((it) => ask<{ period: string }>("kubeconfig", it).period);
+    const period = request.apply((it) => ask<{ period: string }>("find", it).period);
     const steps = { create: "kubeconfig", triggers: [period, this.endpoint] };
     const fetched = resource("kubeconfig", steps, request, { additionalSecretOutputs: ["stdout"] });
     const kubeconfig = pulumi.secret(fetched.stdout.apply((text): string => JSON.parse(text).kubeconfig));

@@ -74,10 +74,13 @@ step_create() {
   on_spec apply --if-revision=0
 }
 
-# {cluster} -> {created, endpoint, controllers}, all empty if there is no such cluster.
+# {cluster, days?} -> {created, endpoint, controllers, period}, all empty if there is no such cluster.
+# `period` rises whenever half of a kubeconfig's `days` has passed.
 step_find() {
   look
   sift "${status:-null}" "{created: .createdAt, endpoint,
+    period: (if . and \$asked.days then (now - (.createdAt[:19] + \"Z\" | fromdate)) / (\$asked.days * 43200)
+      | [floor, 0] | max else null end),
     controllers: ([.pools[]? | select($CONTROLLER) | .enrolled] | add)} | map_values(. // \"\" | tostring)"
 }
 
@@ -186,12 +189,11 @@ step_wait() {
   done
 }
 
-# {cluster, created, days} -> {kubeconfig, period}. `period` rises whenever half of `days` has passed.
+# {cluster, created, days} -> {kubeconfig}
 step_kubeconfig() {
-  exists || { echo '{"kubeconfig": "", "period": ""}' && return; }
-  period=$(sift "$request" '(now - (.created[:19] + "Z" | fromdate)) / (.days * 43200) | [floor, 0] | max')
+  exists || { echo '{"kubeconfig": ""}' && return; }
   kubeconfig=$(muster kubeconfig --expires="${days}d" -- "$cluster")
-  printf '%s\n' "$kubeconfig" | jq -Rs --arg period "$period" '{kubeconfig: ., period: $period}'
+  printf '%s\n' "$kubeconfig" | jq -Rs '{kubeconfig: .}'
 }
 
 for program in muster jq; do

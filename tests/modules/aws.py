@@ -47,7 +47,7 @@ class Aws(Moto):
     def rules(self) -> set[tuple[str, str, str]]:
         """Each way in as (group, port/protocol, source), with groups by their Name tag."""
         groups = self.call("ec2", "describe_security_groups")["SecurityGroups"]
-        names = {group["GroupId"]: tags_of(group).get("Name") for group in groups}
+        names = {group["GroupId"]: tags_of(group).get("Name", "") for group in groups}
         return {
             (name, f"{rule.get('FromPort', '')}/{rule['IpProtocol']}", source)
             for group in groups

@@ -4,6 +4,7 @@ import base64
 import json
 from pathlib import Path
 from typing import Any
+from unittest.mock import ANY
 
 import pytest
 
@@ -75,16 +76,14 @@ def complaint(result: Result) -> str:
 def test_a_cluster_from_apply_to_apply_again(
     tofu: Tofu, muster: Muster, aws: Aws, spec: Path
 ) -> None:
-    def ask_for(**workers: Any) -> None:
+    def ask_for(days: int = 30, **workers: Any) -> None:
         pools = {"control": CONTROL, "workers": WORKERS | workers}
-        tofu.set(spec=str(spec), wait=False, pools=pools)
+        tofu.set(spec=str(spec), wait=False, pools=pools, kubeconfig_days=days)
 
     tofu.init("aws/cluster")
     ask_for()
-    said = tofu.apply().stdout
+    tofu.apply()
     first = tofu.outputs()
-    assert "mst1." not in said
-    assert "client-key-data" not in said
     assert f"server: https://{first['endpoint']}:6443" in first["kubeconfig"]
     assert first["machines"]["control-1"]["public_address"] == first["endpoint"]
     filled = [f"endpoint={first['endpoint']}", "pools.control.count=1", "pools.workers.count=2"]
@@ -112,7 +111,7 @@ def test_a_cluster_from_apply_to_apply_again(
     (spec.parent / "files/motd").write_text("two\n")
     tofu.apply()
     muster.run(*as_filled)
-    assert tofu.outputs()["machines"] == first["machines"]
+    assert tofu.outputs() == first | {"owner": ANY}
 
     # Other zones move no machine, and so cost no volume.
     ours = [aws.instances()[f"demo-workers-{n}"]["Placement"]["AvailabilityZone"] for n in (1, 2)]
@@ -140,8 +139,10 @@ def test_a_cluster_from_apply_to_apply_again(
     tofu.destroy(f"-target={machine('workers-1')}.aws_instance.this")
     assert seated(muster) == {"control-1", "workers-2"}
 
-    ask_for(count=1)
+    ask_for(count=1, days=10)
     tofu.apply()
+    assert "client-key-data" in (renewed := tofu.outputs()["kubeconfig"])
+    assert renewed != first["kubeconfig"]
     enroll(muster, aws, "workers-1")
     assert (seated(muster), counts(muster)["workers"]) == ({"control-1", "workers-1"}, 1)
     usable = [token["name"] for token in muster.get("tokens") if token["state"] == "active"]

@@ -15,7 +15,7 @@ from harness.distros import K0S
 from harness.kubectl import Kubectl
 from harness.lab import Lab
 from harness.node import Node
-from modules.aws import Aws, tags_of
+from modules.aws import Aws, Json, tags_of
 from modules.tools import Muster, Tofu
 
 # moto's addresses lead nowhere, so the API has a name that the lab resolves.
@@ -74,7 +74,7 @@ def test_machines_become_a_cluster_and_are_replaced_in_turn(
     muster = Muster(sandbox, coordinator.find_binary(), tmp_path, coordinator.DATA)
     tofu, machines = Tofu(sandbox, tmp_path, muster.variables), Hypervisor(cluster.lab, aws)
     volume = {"device": "/dev/{{ vars.volume }}", "mount": "/srv/data", "format": "ext4"}
-    pools = {
+    pools: dict[str, Json] = {
         "control": {"role": "controller"},
         "workers": {"role": "worker", "host": {"volumes": [volume]}},
     }

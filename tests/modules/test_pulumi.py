@@ -39,11 +39,16 @@ def test_it_makes_a_cluster_and_takes_it_away(
     outputs = made["outputs"]
     [cluster] = muster.get("clusters")
     assert cluster["endpoint"] == outputs["endpoint"]
-    assert {pool["name"]: pool["count"] for pool in cluster["pools"]} == {"control": 3, "workers": 2}
+    assert {pool["name"]: pool["count"] for pool in cluster["pools"]} == {
+        "control": 3,
+        "workers": 2,
+    }
     assert f"https://{outputs['endpoint']}:6443" in outputs["kubeconfig"]
     assert outputs["isSecret"]
 
-    machines = {it["name"]: it["inputs"] for it in made["resources"] if it["type"] == MACHINES[cloud]}
+    machines = {
+        it["name"]: it["inputs"] for it in made["resources"] if it["type"] == MACHINES[cloud]
+    }
     tokens = {token["name"]: token["id"] for token in muster.get("tokens")}
     assert sorted(machines) == sorted(tokens) == NAMES
     for name, machine in machines.items():

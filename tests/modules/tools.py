@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -20,6 +21,8 @@ MOTO_PYTHON = TOOLS / "moto/bin/python"
 MOTO_PORT = 5000
 REGION = "eu-central-1"
 MORE_PROVIDERS = "MUSTER_LAB_PROVIDERS"
+# An enrollment token or a kubeconfig.
+SECRET = re.compile(r"mst1\.|client-key-data")
 
 # Static keys, so that no SDK looks for a metadata service.
 AWS_VARIABLES = {
@@ -147,7 +150,10 @@ class Tofu:
         return [*assignments(self.variables | {"TF_CLI_ARGS": "-no-color"}), *tofu, *argv]
 
     def run(self, *argv: Arg, check: bool = True) -> Result:
-        return run(self._network.command(self.command(*argv)), check=check, timeout=1500)
+        result = run(self._network.command(self.command(*argv)), check=check, timeout=1500)
+        if argv[0] in ("plan", "apply"):
+            assert not SECRET.search(result.stdout + result.stderr)
+        return result
 
     def apply(self, *argv: Arg, check: bool = True) -> Result:
         return self.run("apply", "-auto-approve", "-input=false", *argv, check=check)

@@ -26,7 +26,11 @@ resource "terraform_data" "creation" {
 data "external" "found" {
   program = concat(local.glue, ["find"])
   query = {
-    request = jsonencode({ cluster = local.name, after = local.owner ? terraform_data.creation[0].id : try(var.join.owner.applied, null) })
+    request = jsonencode({
+      cluster = local.name
+      days    = var.kubeconfig_days
+      after   = local.owner ? terraform_data.creation[0].id : try(var.join.owner.applied, null)
+    })
   }
 }
 
@@ -164,12 +168,17 @@ data "external" "kubeconfig" {
 }
 
 # Each fetch gives another, so one is kept until at most half of its time has passed.
+resource "terraform_data" "kubeconfig_term" {
+  triggers_replace = [terraform_data.cluster.id, local.endpoint, var.kubeconfig_days, data.external.found.result.period]
+}
+
 resource "terraform_data" "kubeconfig" {
-  input            = sensitive(data.external.kubeconfig.result.kubeconfig)
-  triggers_replace = [terraform_data.cluster.id, local.endpoint, var.kubeconfig_days, data.external.kubeconfig.result.period]
+  # Not `input`, whose copy in `output` is not sensitive and would be printed by a plan.
+  triggers_replace = sensitive(data.external.kubeconfig.result.kubeconfig)
 
   lifecycle {
-    ignore_changes = [input]
+    ignore_changes       = [triggers_replace]
+    replace_triggered_by = [terraform_data.kubeconfig_term]
   }
 }
 

@@ -78,7 +78,7 @@ output "endpoint" {
 }
 
 output "kubeconfig" {
-  value      = terraform_data.kubeconfig.input
+  value      = terraform_data.kubeconfig.triggers_replace
   sensitive  = true
   depends_on = [terraform_data.ready]
 }

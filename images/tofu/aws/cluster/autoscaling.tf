@@ -9,13 +9,19 @@ data "external" "pool_user_data" {
 }
 
 # Keeps a pending change of the spec from showing as a change of user-data.
-resource "terraform_data" "pool_user_data" {
+resource "terraform_data" "pool_settings" {
   for_each         = local.autoscaled
-  input            = sensitive(data.external.pool_user_data[each.key].result.userData)
   triggers_replace = [module.cluster.seats[each.key].identity, each.value.vars, each.value.user_data_format, try(filesha256(each.value.cloud_config), null)]
+}
+
+resource "terraform_data" "pool_user_data" {
+  for_each = local.autoscaled
+  # Not `input`, whose copy in `output` is not sensitive and would be printed by a plan.
+  triggers_replace = sensitive(data.external.pool_user_data[each.key].result.userData)
 
   lifecycle {
-    ignore_changes = [input]
+    ignore_changes       = [triggers_replace]
+    replace_triggered_by = [terraform_data.pool_settings[each.key]]
   }
 }
 
@@ -25,7 +31,7 @@ resource "aws_launch_template" "pool" {
   image_id      = data.aws_ami.of_pool[each.key].id
   instance_type = each.value.type
   key_name      = each.value.ssh_key
-  user_data     = base64encode(terraform_data.pool_user_data[each.key].input)
+  user_data     = base64encode(terraform_data.pool_user_data[each.key].triggers_replace)
   tags          = var.tags
 
   network_interfaces {
