@@ -1,5 +1,6 @@
 """Hetzner and OpenStack: the providers' own schemas, a real coordinator, and no cloud at all."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -26,6 +27,16 @@ def test_the_example_is_valid(tofu: Tofu, muster: Muster, cloud: str) -> None:
     tofu.init(f"examples/{cloud}")
     assert "Warning" not in tofu.run("validate").stdout
     muster.run("validate", "-f", tofu.root / "cluster.yaml", "--set=pools.control.count=1")
+
+
+def test_modules_for_two_clouds_can_name_each_other(tofu: Tofu) -> None:
+    need_provider(*PROVIDERS["hetzner"])
+    manual = (paths.REPO / "docs/opentofu.md").read_text()
+    [example] = re.findall(r'```hcl\n(module "home".*?)```', manual, re.DOTALL)
+    (tofu.modules / "both").mkdir()
+    (tofu.modules / "both/main.tf").write_text(example.replace("./muster/images/tofu", ".."))
+    tofu.init("both")
+    assert "Warning" not in tofu.run("validate").stdout
 
 
 def run_mocked(tofu: Tofu, cloud: str, module: str) -> None:

@@ -79,11 +79,16 @@ run "no_private_network" {
   variables {
     api             = { load_balancer = true }
     private_network = false
-    pools           = { control = { count = 3 } }
+    pools           = { control = { count = 3, locations = ["nbg1", "fsn1"] } }
   }
 
   assert {
     condition     = one(hcloud_firewall.this["pool-control"].rule).source_ips == toset(["192.0.2.3/32"])
     error_message = "The load balancer cannot reach the controllers."
+  }
+
+  assert {
+    condition     = values(hcloud_primary_ip.this)[*].location == ["fsn1", "nbg1", "fsn1"]
+    error_message = "Another order of `locations` has moved the machines."
   }
 }
