@@ -34,7 +34,15 @@ fn main() -> Result<(), Box<dyn Error>> {
 }
 
 fn build_agent(target_dir: &Path) -> Result<PathBuf, Box<dyn Error>> {
-    for input in ["agent", "common/src", "common/Cargo.toml", "images/agents", "images/units", "Cargo.toml", "Cargo.lock"] {
+    for input in [
+        "agent",
+        "common/src",
+        "common/Cargo.toml",
+        "images/agents",
+        "images/units",
+        "Cargo.toml",
+        "Cargo.lock",
+    ] {
         println!("cargo::rerun-if-changed=../{input}");
     }
     let target = static_target()?;
