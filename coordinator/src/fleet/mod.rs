@@ -23,12 +23,15 @@ mod files;
 mod kubeconfig;
 mod labels;
 mod nodes;
+mod overview;
 mod policy;
 mod presence;
+mod readiness;
 mod reaper;
 mod recognition;
 mod report;
 mod restore;
+mod spec_text;
 mod status;
 mod tokens;
 mod twins;
@@ -45,6 +48,8 @@ use muster_common::digest::Sha256;
 use muster_common::distro::Arch;
 use muster_common::endpoint::CoordinatorUrl;
 use muster_common::text::unknown;
+pub use overview::Overview;
+pub use spec_text::EditableSpec;
 pub use status::{ClusterStatus, NodeStatus, PoolStatus};
 pub use tokens::{NewToken, TokenRequest, TokenStatus, UserDataReply, UserDataRequest};
 
@@ -52,7 +57,7 @@ use crate::artifacts::{Shelf, Upstream};
 use crate::error::{Error, Result};
 use crate::pki::{Authority, AuthorityKeys};
 use crate::planner::Change;
-use crate::store::{Cluster, Event, Store};
+use crate::store::{Cluster, ClusterGroup, Event, Store};
 
 /// What a coordinator is started with.
 pub struct Equipment {
@@ -67,6 +72,8 @@ pub struct Equipment {
     pub agent_shelf: Shelf,
     /// The agents that new user-data names.
     pub agents: BTreeMap<Arch, Sha256>,
+    pub webhook: Option<crate::monitoring::webhook::Webhook>,
+    pub oidc: Option<crate::access::oidc::Oidc>,
 }
 
 pub struct Coordinator {
@@ -85,6 +92,7 @@ pub struct Coordinator {
     absent: reaper::Absent,
     backups: backups::Underway,
     recovery: recovery::Memory,
+    overviews: overview::Overviews,
 }
 
 impl Coordinator {
@@ -110,6 +118,7 @@ impl Coordinator {
             absent: Default::default(),
             backups: Default::default(),
             recovery: Default::default(),
+            overviews: Default::default(),
         });
         let clusters = this.store().read().await?.clusters().await?;
         for cluster in clusters {
@@ -126,11 +135,16 @@ impl Coordinator {
             }
             edit.plan(Change::CoordinatorStarted).await?;
             edit.commit().await?;
+            this.catch_up(cluster.id()).await?;
         }
         tokio::spawn(this.clone().watch_for_silence());
         tokio::spawn(this.clone().watch_backups());
         tokio::spawn(this.clone().watch_expiries());
         tokio::spawn(this.clone().watch_talos());
+        tokio::spawn(this.clone().watch_changes());
+        for group in [ClusterGroup::WithAgents, ClusterGroup::Talos] {
+            tokio::spawn(this.clone().watch_readiness(group));
+        }
         Ok(this)
     }
 
@@ -164,8 +178,16 @@ impl Coordinator {
         let mut session = self.store().write().await?;
         session.add_event(&event).await?;
         session.commit().await?;
-        log(&event);
+        self.announce(&event);
         Ok(())
+    }
+
+    /// Once it is committed.
+    fn announce(&self, event: &Event) {
+        log(event);
+        if let Some(webhook) = &self.equipment.webhook {
+            webhook.offer(event);
+        }
     }
 }
 

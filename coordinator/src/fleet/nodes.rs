@@ -25,7 +25,7 @@ impl Coordinator {
                 Err(Error::conflict(format!("several clusters have a node {name}; write CLUSTER/{name}")))
             }
             (None, _) => {
-                let nodes = self.node_statuses(cluster).await?;
+                let nodes = self.nodes_matching(cluster).await?;
                 let names: Vec<_> = nodes.iter().map(|node| node.name.as_str()).collect();
                 Err(Error::not_found(unknown("node", name, &names)))
             }

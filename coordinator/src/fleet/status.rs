@@ -51,6 +51,9 @@ pub struct NodeStatus {
     pub disabled: bool,
     /// Whether it has taken up the spec as last applied.
     pub up_to_date: bool,
+    /// The cluster's `specRevision` that it has carried out, or is held up at. Absent where its reports do not tell.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub generation: Option<u64>,
     /// The release that its distro was last started on.
     pub version: Option<Version>,
     #[serde(rename = "nodeIP")]
@@ -118,7 +121,8 @@ pub struct PoolStatus {
 }
 
 impl NodeStatus {
-    fn of(node: Node, cluster: &Cluster, behind: &HashSet<&NodeId>) -> Option<Self> {
+    /// Overviews keep the result until the node, its row of the backlog, its turn or the spec changes.
+    pub(super) fn of(node: Node, cluster: &Cluster, behind: &HashSet<&NodeId>) -> Option<Self> {
         let role = cluster.spec().pools.get(&node.pool)?.role;
         let report = node.report.as_ref();
         let turn = cluster.state.control.rollout().turns.get(&node.id);
@@ -161,6 +165,12 @@ impl NodeStatus {
             up_to_date: report
                 .is_some_and(|report| report.generation.number >= cluster.state.definition_revision)
                 && !behind.contains(&node.id),
+            // A generation's number is the cluster's revision, which also rises between two specs.
+            generation: report.and_then(|report| {
+                [cluster.state.definition_revision, report.spec_revision]
+                    .into_iter()
+                    .find(|revision| (1..=report.generation.number).contains(revision))
+            }),
             version: node.standing().and_then(|standing| Some(standing.running.as_ref()?.version.clone())),
             node_ip: report.and_then(|report| report.standing.address),
             external_ip: report.and_then(|report| report.standing.external_address),
@@ -188,14 +198,16 @@ impl NodeStatus {
 }
 
 impl ClusterStatus {
-    fn of(
+    /// `nodes` are in the order of their pools.
+    pub(super) fn of(
         cluster: &Cluster,
-        nodes: Vec<Node>,
+        nodes: &[Arc<NodeStatus>],
+        controllers: &[Node],
         tasks: &[StoredTask],
         due: &[Due],
         rollout: RolloutStatus,
     ) -> Self {
-        let (control, behind) = (&cluster.state.control, behind(due));
+        let control = &cluster.state.control;
         // An agent's update is no part of the spec.
         let unsettled = due.iter().any(|due| due.holds_up_rollout() && due.need != Need::AgentUpdate)
             || control
@@ -214,13 +226,13 @@ impl ClusterStatus {
         let clearing = tasks.iter().filter(|stored| {
             matches!(stored.task.work, Work::Forget { .. }) && control.task_runner().is_some()
         });
-        let (unfinished_addons, about_addons) = addons::outstanding(cluster, &nodes);
-        let nodes: Vec<_> =
-            nodes.into_iter().filter_map(|node| NodeStatus::of(node, cluster, &behind)).collect();
+        let (unfinished_addons, about_addons) = addons::outstanding(cluster, controllers);
         let spec = cluster.spec();
         let pools = spec.pools.iter().map(|(name, pool)| {
+            let nodes = &nodes[nodes.partition_point(|node| node.pool < *name)..];
+            let nodes = &nodes[..nodes.partition_point(|node| node.pool == *name)];
             let count = |chosen: fn(&NodeStatus) -> bool| {
-                nodes.iter().filter(|node| node.admitted && node.pool == *name && chosen(node)).count() as u32
+                nodes.iter().filter(|node| node.admitted && chosen(node)).count() as u32
             };
             let expected = match pool.seats() {
                 Some(seats) => seats.saturating_sub(count(|node| node.disabled)),
@@ -273,7 +285,7 @@ impl PoolStatus {
 }
 
 /// Those that have yet to restart or leave.
-fn behind(due: &[Due]) -> HashSet<&NodeId> {
+pub(super) fn behind(due: &[Due]) -> HashSet<&NodeId> {
     due.iter().filter(|due| due.need != Need::AgentUpdate).map(|due| &due.id).collect()
 }
 
@@ -296,27 +308,11 @@ impl Coordinator {
     }
 
     pub async fn cluster_statuses(self: &Arc<Self>, name: Option<&str>) -> Result<Vec<ClusterStatus>> {
-        let mut statuses = Vec::new();
-        for listed in self.clusters_matching(name).await? {
-            // In the order in which work moves from one to the next, so that none is missed in passing.
-            let mut session = self.store().read().await?;
-            let due = session.due(listed.id(), usize::MAX).await?;
-            let nodes = session.nodes(listed.id()).await?;
-            let cluster = session.cluster(listed.id()).await?.unwrap_or(listed);
-            let tasks = session.tasks(cluster.id()).await?;
-            drop(session);
-            let rollout = self.rollout_status(&cluster, &nodes, &due).await?;
-            statuses.push(ClusterStatus::of(&cluster, nodes, &tasks, &due, rollout));
-        }
-        Ok(statuses)
+        Ok(self.overviews_matching(name).await?.into_iter().map(|overview| overview.status).collect())
     }
 
     pub async fn node_statuses(&self, cluster: Option<&str>) -> Result<Vec<NodeStatus>> {
-        let mut statuses = Vec::new();
-        for cluster in self.clusters_matching(cluster).await? {
-            statuses.extend(self.statuses_in(&cluster).await?);
-        }
-        Ok(statuses)
+        Ok(self.nodes_matching(cluster).await?.into_iter().map(Arc::unwrap_or_clone).collect())
     }
 
     pub async fn node_status(&self, node: Node) -> Result<NodeStatus> {
@@ -325,12 +321,5 @@ impl Coordinator {
         cluster
             .and_then(|cluster| NodeStatus::of(node, &cluster, &behind(due.as_slice())))
             .ok_or_else(|| Error::not_found("the node is gone"))
-    }
-
-    async fn statuses_in(&self, cluster: &Cluster) -> Result<Vec<NodeStatus>> {
-        let mut session = self.store().read().await?;
-        let (due, nodes) = (session.due(cluster.id(), usize::MAX).await?, session.nodes(cluster.id()).await?);
-        let behind = behind(&due);
-        Ok(nodes.into_iter().filter_map(|node| NodeStatus::of(node, cluster, &behind)).collect())
     }
 }

@@ -22,7 +22,11 @@ impl Session<'_> {
             .bind(due.name.as_str())
             .bind(json(due)?),
         };
-        Ok(self.execute(change).await? > 0)
+        let changed = self.execute(change).await? > 0;
+        if changed {
+            self.touch(cluster, Some(node));
+        }
+        Ok(changed)
     }
 
     pub async fn due_of(&mut self, node: &NodeId) -> Result<Option<Due>> {

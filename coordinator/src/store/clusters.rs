@@ -136,6 +136,7 @@ impl Session<'_> {
         cluster.definition = Arc::new(Definition { blueprint, secrets: cluster.definition.secrets.clone() });
         cluster.state.definition_revision = cluster.state.revision + 1;
         self.save_cluster(cluster).await?;
+        self.touch(cluster.id(), None);
         let sealed = self.store.key.seal(&place(cluster.id()), &*cluster.definition)?;
         let update = query("UPDATE clusters SET sealed_definition = $1 WHERE id = $2");
         self.execute(update.bind(sealed).bind(cluster.id().as_str())).await.map(drop)
@@ -160,6 +161,8 @@ impl Session<'_> {
     /// Its nodes, tokens and tasks go with it.
     pub async fn delete_cluster(&mut self, id: &ClusterId) -> Result<()> {
         self.store.definitions.lock().expect("no holder panics").remove(id);
+        self.set_spec_text(id, None).await?;
+        self.touch(id, None);
         self.execute(query("DELETE FROM clusters WHERE id = $1").bind(id.as_str())).await.map(drop)
     }
 

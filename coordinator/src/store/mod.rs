@@ -6,15 +6,19 @@
 pub mod backups;
 pub mod recovery;
 
+mod access;
 mod artifacts;
 mod backlog;
 mod clusters;
 mod events;
 mod instances;
+mod journal;
 mod nodes;
+mod readiness;
 mod schema;
 mod seal;
 mod settings;
+mod spec_texts;
 mod talos;
 mod tasks;
 mod tokens;
@@ -25,10 +29,12 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, bail};
 pub use clusters::{Cluster, Definition};
-pub use events::{Event, EventKind};
+pub use events::{Event, EventKind, acting_as};
+pub use journal::Journal;
 use muster_common::ids::ClusterId;
 use muster_common::secret::Secret;
-pub use nodes::{Admission, Node};
+pub use nodes::{Admission, NODES_AT_ONCE, Node};
+pub use readiness::{ClusterGroup, ReadyCluster};
 pub use seal::MasterKey;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -121,7 +127,7 @@ impl LockedStore {
     }
 
     pub fn unlock(self, key: MasterKey) -> Store {
-        Store { pools: self, key, definitions: Mutex::default() }
+        Store { pools: self, key, definitions: Mutex::default(), journal: Arc::default() }
     }
 }
 
@@ -130,26 +136,39 @@ pub struct Store {
     key: MasterKey,
     /// Decrypted definitions, each with the revision that wrote it.
     definitions: Mutex<HashMap<ClusterId, (u64, Arc<Definition>)>>,
+    journal: Arc<Journal>,
 }
 
 impl Store {
     /// For reads. A task holds one session at a time, since connections are few.
     pub async fn read(&self) -> Result<Session<'_>> {
         let connection = self.pools.readers.acquire().await.context("cannot reach the database")?;
-        Ok(Session { store: self, link: Link::Reading(connection) })
+        Ok(Session::new(self, Link::Reading(connection)))
     }
 
     /// Starts a transaction, which is undone unless it is committed.
     pub async fn write(&self) -> Result<Session<'_>> {
         let transaction =
             self.pools.writers.begin_with(self.pools.begin).await.context("cannot reach the database")?;
-        Ok(Session { store: self, link: Link::Writing(transaction) })
+        Ok(Session::new(self, Link::Writing(transaction)))
+    }
+
+    pub fn journal(&self) -> &Journal {
+        &self.journal
     }
 }
 
 pub struct Session<'a> {
     store: &'a Store,
     link: Link,
+    /// Every write to `nodes` or `backlog` must be noted here.
+    touched: journal::Touched,
+}
+
+impl<'a> Session<'a> {
+    fn new(store: &'a Store, link: Link) -> Self {
+        Self { store, link, touched: HashMap::new() }
+    }
 }
 
 enum Link {
@@ -161,10 +180,15 @@ type Sql<'q> = Query<'q, Any, AnyArguments>;
 
 impl Session<'_> {
     pub async fn commit(self) -> Result<()> {
-        match self.link {
-            Link::Writing(transaction) => transaction.commit().await.context("cannot write to the database"),
-            Link::Reading(_) => bail!("a reading session has nothing to commit"),
-        }
+        let Link::Writing(transaction) = self.link else { bail!("a reading session has nothing to commit") };
+        let committing = self.store.journal.announce(self.touched);
+        // In a task of its own: if the caller is dropped, the journal must still learn when the commit ends.
+        let commit = tokio::spawn(async move {
+            let outcome = transaction.commit().await;
+            drop(committing);
+            outcome
+        });
+        commit.await?.context("cannot write to the database")
     }
 
     async fn rows(&mut self, query: Sql<'_>) -> Result<Vec<AnyRow>> {

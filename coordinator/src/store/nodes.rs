@@ -2,19 +2,21 @@
 
 use std::net::IpAddr;
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use muster_common::digest::Sha256;
 use muster_common::ids::{ClusterId, NodeId, NodeName, PoolName, Term, TokenId};
 use muster_common::spec::{NodeView, Vars};
 use muster_common::timestamp::Timestamp;
 use muster_common::wire::{ApprovalCode, AwsInstanceId, Facts, Reason, Report, Standing};
 use serde::{Deserialize, Serialize};
-use sqlx::query;
+use sqlx::{AssertSqlSafe, Row, query};
 
 use super::Session;
+use crate::planner::Due;
 
 /// Sealed, since variables can be secrets.
 const KIND: &str = "node";
+pub const NODES_AT_ONCE: usize = 64;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -122,10 +124,15 @@ impl Session<'_> {
             .bind(node.key.to_string())
             .bind(admission)
             .bind(self.sealed(KIND, node.id.as_str(), node)?);
+        self.touch(&node.cluster, Some(&node.id));
         self.execute(upsert).await.map(drop)
     }
 
     pub async fn delete_node(&mut self, id: &NodeId) -> Result<()> {
+        let cluster = query("SELECT cluster_id FROM nodes WHERE id = $1").bind(id.as_str());
+        if let Some(cluster) = self.text(cluster).await? {
+            self.touch(&cluster.parse::<ClusterId>()?, Some(id));
+        }
         self.execute(query("DELETE FROM nodes WHERE id = $1").bind(id.as_str())).await.map(drop)
     }
 
@@ -169,6 +176,38 @@ impl Session<'_> {
             "SELECT id, sealed_document FROM nodes WHERE cluster_id = $1 AND admission <> 'removed' ORDER BY pool, name",
         );
         self.unsealed(KIND, select.bind(cluster.as_str())).await
+    }
+
+    /// Without removed ones.
+    pub async fn node_ids(&mut self, cluster: &ClusterId) -> Result<Vec<NodeId>> {
+        let select = query("SELECT id FROM nodes WHERE cluster_id = $1 AND admission <> 'removed'");
+        let mut ids = Vec::new();
+        for row in self.rows(select.bind(cluster.as_str())).await? {
+            ids.push(row.try_get::<String, _>(0)?.parse::<NodeId>()?);
+        }
+        Ok(ids)
+    }
+
+    /// Those of them that are not removed, each with its row of the backlog as of the same moment.
+    pub async fn nodes_with_due(&mut self, ids: &[NodeId]) -> Result<Vec<(Node, Option<Due>)>> {
+        ensure!(ids.len() <= NODES_AT_ONCE, "too many nodes for one query");
+        // Padded, so that one prepared statement serves any number.
+        let slots: Vec<_> = (1..=NODES_AT_ONCE).map(|slot| format!("${slot}")).collect();
+        let mut select = query(AssertSqlSafe(format!(
+            "SELECT id, sealed_document, COALESCE(document, 'null') FROM nodes LEFT JOIN backlog ON node_id = id \
+             WHERE id IN ({}) AND admission <> 'removed'",
+            slots.join(", ")
+        )));
+        for slot in 0..NODES_AT_ONCE {
+            select = select.bind(ids.get(slot).map_or("", NodeId::as_str));
+        }
+        let mut found = Vec::new();
+        for row in self.rows(select).await? {
+            let text = |column: usize| row.try_get::<String, _>(column);
+            let node = self.store.key.open(&format!("{KIND} {}", text(0)?), &text(1)?)?;
+            found.push((node, serde_json::from_str(&text(2)?).context("a stored record is damaged")?));
+        }
+        Ok(found)
     }
 
     /// Those that wait, in all clusters.

@@ -92,6 +92,7 @@ impl TalosCluster {
             joined: self.founded && machine.is_seated(),
             disabled: false,
             up_to_date: machine.served_at.is_some_and(|at| self.authorship.at <= Some(at)),
+            generation: None,
             version: None,
             node_ip: machine.address.ip(),
             external_ip: None,

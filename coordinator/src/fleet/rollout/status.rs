@@ -12,7 +12,7 @@ use utoipa::ToSchema;
 use crate::error::Result;
 use crate::fleet::Coordinator;
 use crate::planner::{Backlog, Delay, Due};
-use crate::store::{Cluster, Node};
+use crate::store::Cluster;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
@@ -79,12 +79,11 @@ impl Coordinator {
     pub(in crate::fleet) async fn rollout_status(
         self: &Arc<Self>,
         cluster: &Cluster,
-        nodes: &[Node],
+        workers: u32,
         due: &[Due],
     ) -> Result<RolloutStatus> {
         let (control, rollout) = (&cluster.state.control, cluster.state.control.rollout());
-        let workers = nodes.iter().filter(|node| node.is_admitted() && !cluster.is_controller(node)).count();
-        let backlog = Backlog { due: due.to_vec(), workers: workers as u32 };
+        let backlog = Backlog { due: due.to_vec(), workers };
         let delay = control.delay(&cluster.policy(), &backlog, Timestamp::now());
         let turns = rollout.turns.values().map(|turn| RolloutTurn {
             node: turn.name.clone(),
@@ -95,8 +94,7 @@ impl Coordinator {
         let turns: Vec<_> = turns.collect();
         let mut reason = delay.as_ref().and_then(Delay::reason);
         if let Some(Delay::Download(name)) = &delay
-            && let Some(node) = nodes.iter().find(|node| node.name == *name)
-            && let Some(Reason { cause, fix }) = self.why_not_staged(cluster, node).await?
+            && let Some(Reason { cause, fix }) = self.why_not_staged(cluster, name).await?
         {
             reason = Some(Reason { cause: format!("{name} has yet to download and prepare: {cause}"), fix });
         }
@@ -124,8 +122,11 @@ impl Coordinator {
         })
     }
 
-    async fn why_not_staged(self: &Arc<Self>, cluster: &Cluster, node: &Node) -> Result<Option<Reason>> {
-        Ok(match self.binary(cluster.version_for(node), node.facts.arch).await? {
+    async fn why_not_staged(self: &Arc<Self>, cluster: &Cluster, name: &NodeName) -> Result<Option<Reason>> {
+        let Some(node) = self.store().read().await?.node_named(cluster.id(), name).await? else {
+            return Ok(None);
+        };
+        Ok(match self.binary(cluster.version_for(&node), node.facts.arch).await? {
             Pending::Awaited(reason) => Some(reason),
             Pending::Ready(_) => node.report.as_ref().and_then(|report| report.reason.clone()),
         })

@@ -83,7 +83,7 @@ impl Store {
         let postgres = is_postgres(&*self.pools.readers.acquire().await?);
         let begin = if postgres { "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" } else { "BEGIN" };
         let transaction = self.pools.readers.begin_with(begin).await.context("cannot reach the database")?;
-        Ok(Session { store: self, link: Link::Writing(transaction) })
+        Ok(Session::new(self, Link::Writing(transaction)))
     }
 
     pub fn master_key_text(&self) -> &Secret {
