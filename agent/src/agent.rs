@@ -11,7 +11,7 @@ use crate::link::Link;
 use crate::progress::Board;
 use crate::state::{self, Config, Life, Record, Store};
 use crate::system::{Root, facts};
-use crate::{backup, certificates, cloud, drift, kube, link, node, preflight, tunnel, update};
+use crate::{backup, certificates, cloud, drift, kube, link, logs, node, preflight, tunnel, update};
 
 /// Runs until it is dropped. Only a machine whose state cannot be read makes it return.
 pub async fn run(root: Root) -> Result<()> {
@@ -49,6 +49,8 @@ pub async fn run(root: Root) -> Result<()> {
         backup::finish_interrupted(&agent, &link),
         // Operators' connections, from the coordinator to the API server.
         tunnel::serve(&agent, &link),
+        // The logs that operators ask for, to the coordinator.
+        logs::serve(&agent, &link),
         // The cloud's metadata service to `cloud`, and to the board.
         cloud::watch(&agent),
         // The board to the coordinator.

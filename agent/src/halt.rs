@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use muster_common::wire::Reason;
 
+use crate::diagnosis;
 use crate::system::CommandFailed;
 
 /// How often to look for something that may appear at any moment.
@@ -38,7 +39,11 @@ impl Halt {
 
     pub fn from_error(error: &anyhow::Error, fix: &str) -> Self {
         let log = error.downcast_ref::<CommandFailed>().map(|failed| failed.log.clone()).unwrap_or_default();
-        Self::Failed { reason: Reason::new(format!("{error:#}")).with_fix(fix), log }
+        let symptom = format!("{error:#}");
+        let mut reason = diagnosis::of_step(&symptom, &log)
+            .map_or_else(|| Reason::new(symptom.as_str()), |known| known.explain(&symptom));
+        reason.fix = Some(reason.fix.map_or_else(|| fix.to_owned(), |known| format!("{known}; {fix}")));
+        Self::Failed { reason, log }
     }
 }
 

@@ -27,6 +27,10 @@ id!(NodeId);
 id!(TokenId);
 id!(TaskId);
 id!(BackupId);
+id!(
+    /// One operator's reading of one log.
+    ReadingId
+);
 
 checked_string!(ClusterName, |text| check_name("cluster", text, false));
 checked_string!(PoolName, |text| check_name("pool", text, false));

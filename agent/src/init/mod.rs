@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 pub use environment::{ENVIRONMENT_FILE, PROXY_FILE, environment_text};
 pub use unit::{Guard, Kind, Unit};
 
+use crate::logs::Feed;
 use crate::system::processes::Process;
 use crate::system::{Command, Root, fs, last_lines, programs, tail};
 
@@ -185,9 +186,7 @@ impl Service {
                 let arguments = ["--unit", self.name, "--boot", "--lines=200", "--output=cat", "--no-pager"];
                 journal.args(arguments).run().await.unwrap_or_default()
             }
-            _ => std::fs::File::open(self.root.at(format!("/var/log/{}.log", self.name)))
-                .map(|file| tail(&file))
-                .unwrap_or_default(),
+            _ => std::fs::File::open(self.log_file()).map(|file| tail(&file)).unwrap_or_default(),
         };
         let tells_of_error = |line: &&str| {
             let line = line.to_ascii_lowercase();
@@ -195,6 +194,18 @@ impl Service {
         };
         let errors: Vec<&str> = log.lines().filter(tells_of_error).collect();
         if errors.is_empty() { last_lines(&log) } else { last_lines(&errors.join("\n")) }
+    }
+
+    /// `format` is the journal's. OpenRC's file is shown as it is.
+    pub fn feed(&self, format: &'static str) -> Feed {
+        match self.init {
+            Init::Systemd => Feed::journal(&self.root, self.name, format),
+            Init::OpenRc => Feed::file(self.log_file()),
+        }
+    }
+
+    fn log_file(&self) -> PathBuf {
+        self.root.at(format!("/var/log/{}.log", self.name))
     }
 
     /// The command that shows a person the whole log.

@@ -14,6 +14,7 @@ use super::api::Api;
 use super::readiness::{AwaitsAddon, Lease, Node, failing_checks};
 use super::{Subject, node_path};
 use crate::agent::{Agent, follow};
+use crate::diagnosis::LogWatch;
 use crate::distro::{Layout, gate, k0s, registries};
 use crate::init::Service;
 use crate::net::Request;
@@ -25,6 +26,8 @@ const WHILE_STUCK: Duration = Duration::from_secs(1);
 const WHILE_READY: Duration = Duration::from_secs(5);
 /// How long a distro may be unready before its log is shown.
 const SLOW: Duration = Duration::from_secs(45);
+/// From when on an unready distro's log is read along, so that the cause is known once it is shown.
+const SUSPECT: Duration = Duration::from_secs(25);
 /// How long the init system may take to start a process.
 const ABSENT: Duration = Duration::from_secs(8);
 /// A process that lasts this long is not one that keeps exiting.
@@ -51,6 +54,7 @@ pub async fn observe(agent: &Agent) {
             admits: false,
             unready_since: Instant::now(),
             log: None,
+            watch: None,
         };
         loop {
             tokio::time::sleep(observer.look().await).await;
@@ -71,6 +75,7 @@ struct Observer<'a> {
     admits: bool,
     unready_since: Instant,
     log: Option<(Instant, Vec<String>)>,
+    watch: Option<LogWatch>,
 }
 
 impl Observer<'_> {
@@ -84,20 +89,18 @@ impl Observer<'_> {
             .and_then(|()| self.agent.remember_of_life(|life| life.was_ready = true))
         {
             Ok(()) => {
-                (self.exits, self.log, self.unready_since) = (0, None, Instant::now());
+                (self.exits, self.log, self.watch, self.unready_since) = (0, None, None, Instant::now());
                 board.mark(&Step::READY, StepState::Done);
-                (
-                    Condition { state: NodeState::Ready, step: Step::READY, reason: None, log: Vec::new() },
-                    WHILE_READY,
-                )
+                let (state, step) = (NodeState::Ready, Step::READY);
+                (Condition { state, step, reason: None, log: Vec::new(), known: None }, WHILE_READY)
             }
             Err(error) => {
                 let slow = self.unready_since.elapsed() > SLOW;
                 let pause =
                     if self.unready_since.elapsed() > SLOW * 3 { WHILE_STUCK } else { WHILE_STARTING };
-                let mut health = self.explain(format!("{error:#}"), slow).await;
+                let mut health = self.explain(format!("{error:#}"), slow, serving).await;
                 if let Some(AwaitsAddon(reason)) = error.downcast_ref().filter(|_| self.exits < 2) {
-                    (health.reason, health.log) = (Some(reason.clone()), Vec::new());
+                    (health.reason, health.log, health.known) = (Some(reason.clone()), Vec::new(), None);
                 }
                 (health, pause)
             }
@@ -118,7 +121,12 @@ impl Observer<'_> {
         }
     }
 
-    async fn explain(&mut self, cause: String, slow: bool) -> Condition {
+    async fn explain(&mut self, cause: String, slow: bool, serving: bool) -> Condition {
+        let missed = self.process.is_none() && self.seen_running.elapsed() > ABSENT / 4;
+        if self.watch.is_some() || self.exits > 0 || missed || self.unready_since.elapsed() > SUSPECT {
+            let watch = self.watch.get_or_insert_with(|| LogWatch::new(&self.service));
+            Box::pin(watch.catch_up(self.exits)).await;
+        }
         let absent = self.process.is_none() && self.seen_running.elapsed() > ABSENT;
         let crashing = self.exits >= 2;
         let was_ready = self.agent.record().life.is_some_and(|life| life.was_ready && life.trial.is_none());
@@ -135,9 +143,17 @@ impl Observer<'_> {
             Some(recent) => recent,
             None => (Instant::now(), self.service.last_errors().await),
         };
-        let reason =
-            Reason::new(cause).with_fix(format!("read its log on the node: {}", self.service.log_hint()));
-        Condition { log: self.log.insert(log).1.clone(), ..Condition::new(state, Step::READY, reason) }
+        let mut log = self.log.insert(log).1.clone();
+        let verdict = self.watch.as_ref().and_then(|watch| watch.evidence.verdict(serving));
+        // Last, where even the shortest view of the log has it.
+        if let Some((_, sign)) = verdict {
+            log.retain(|line| line != sign);
+            log.push(sign.to_owned());
+        }
+        let (name, on_node) = (&self.subject.name, self.service.log_hint());
+        let fix = format!("read its log: `muster logs {name} --source distro`, or on the node `{on_node}`");
+        let known = verdict.map(|(known, _)| known);
+        Condition { log, known, ..Condition::new(state, Step::READY, Reason::new(cause).with_fix(fix)) }
     }
 
     /// Fails with why the node is not ready.

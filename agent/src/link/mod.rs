@@ -18,11 +18,12 @@ use hyper::header::{CONNECTION, UPGRADE};
 use hyper::upgrade::Upgraded;
 use muster_common::endpoint::CoordinatorUrl;
 use muster_common::wire::{
-    Identity, Instance, LONG_POLL, Mark, Proxy, ProxyServer, Reason, TUNNEL_PROTOCOL, TUNNEL_ROUTE, route,
+    Identity, Instance, LONG_POLL, LogRequest, Mark, Proxy, ProxyServer, Reason, TUNNEL_PROTOCOL, TUNNEL_ROUTE, route,
 };
 use rcgen::{CertificateParams, KeyPair};
 pub use receive::receive;
 pub use report::report;
+pub use session::Session;
 use tokio::sync::watch;
 
 use crate::net::Request;
@@ -48,6 +49,8 @@ pub struct Link {
     pub reported: watch::Sender<bool>,
     /// Signals that the coordinator has a connection for the tunnel.
     pub summons: watch::Sender<()>,
+    /// The logs that the coordinator last asked for.
+    pub log_requests: watch::Sender<Vec<LogRequest>>,
     /// Held during work that an update of the agent must not interrupt.
     pub at_work: tokio::sync::Mutex<()>,
     /// Likewise during a backup, which does not hold up that work.
@@ -91,6 +94,7 @@ impl Link {
             introduced: Default::default(),
             reported: Default::default(),
             summons: Default::default(),
+            log_requests: Default::default(),
             at_work: Default::default(),
             backing_up: Default::default(),
         })
@@ -98,7 +102,7 @@ impl Link {
 
     /// Whether a new connection gets through. Dates do not count, since only the way there is in question.
     pub async fn answers(&self) -> bool {
-        session::Session::ignoring_dates(self).send(&Request::get(route::TIME)).await.is_ok()
+        Session::ignoring_dates(self).send(&Request::get(route::TIME)).await.is_ok()
     }
 
     /// An operator's connection to the tunnel, unless none comes for a while.
@@ -107,7 +111,7 @@ impl Link {
             Request::get(TUNNEL_ROUTE).header(CONNECTION, "upgrade").header(UPGRADE, TUNNEL_PROTOCOL);
         let request = request.within(LONG_POLL + Duration::from_secs(10));
         // Its connection must last until it has been handed over.
-        let mut session = session::Session::new(self);
+        let mut session = Session::new(self);
         let response = session.begin(&request).await.map_err(|trouble| trouble.reason())?;
         if response.status() != StatusCode::SWITCHING_PROTOCOLS {
             return Ok(None);

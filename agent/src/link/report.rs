@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use muster_common::wire::{HEARTBEAT, NodeState, RefusalCode, Report, route};
+use hyper::header::HeaderName;
+use muster_common::image::data_folder;
+use muster_common::wire::{HEARTBEAT, NodeState, RefusalCode, Report, USAGE_HEADER, route};
 use tokio::time::timeout;
 
 use super::Link;
@@ -12,6 +14,7 @@ use super::trouble::Trouble;
 use crate::agent::{Agent, announce};
 use crate::backoff::{Backoff, PATIENT};
 use crate::net::Request;
+use crate::system::usage::Meter;
 
 /// How long a restarted agent looks around before it reports, so that a ready node does not flicker.
 const FIRST_LOOK: Duration = Duration::from_secs(2);
@@ -30,10 +33,13 @@ pub async fn report(agent: &Agent, link: &Link) {
         let _ = timeout(FIRST_LOOK, reports.wait_for(ready)).await;
     }
     let mut session = Session::new(link);
-    let mut backoff = Backoff::default();
+    let (mut backoff, mut meter) = (Backoff::default(), Meter::default());
     while !agent.record().removed {
         agent.post_facts();
-        let request = Request::post(route::REPORT, &*reports.borrow_and_update());
+        let distro = agent.inbox.borrow().delivery.as_ref().map(|delivery| delivery.assignment.distro);
+        let usage = meter.read(&agent.root, distro.map_or("/var/lib", data_folder));
+        let request = Request::post(route::REPORT, &*reports.borrow_and_update())
+            .header(HeaderName::from_static(USAGE_HEADER), serde_json::to_string(&usage).unwrap_or_default());
         let stored = match session.send(&request).await {
             Err(Trouble::Dates) => Session::ignoring_dates(link).send(&request).await,
             stored => stored,

@@ -6,7 +6,7 @@ use hyper::body::Incoming;
 use hyper::header::HeaderName;
 use muster_common::pin::{Dates, client_config};
 use muster_common::timestamp::Timestamp;
-use muster_common::wire::{AGENT_SERVER_NAME, Clock, INSTANCE_HEADER, Reason, TUNNEL_HEADER, route};
+use muster_common::wire::{AGENT_SERVER_NAME, Clock, INSTANCE_HEADER, LOGS_HEADER, Reason, TUNNEL_HEADER, route};
 use rustls::ClientConfig;
 use rustls::pki_types::PrivateKeyDer;
 
@@ -42,10 +42,16 @@ impl<'a> Session<'a> {
         let request = request
             .clone()
             .header(HeaderName::from_static(INSTANCE_HEADER), self.link.instance().to_string())
-            .header(HeaderName::from_static(TUNNEL_HEADER), "1");
+            .header(HeaderName::from_static(TUNNEL_HEADER), "1")
+            .header(HeaderName::from_static(LOGS_HEADER), "1");
         let response = self.exchange(&request).await?;
         if response.headers().contains_key(TUNNEL_HEADER) {
             self.link.summons.send_replace(());
+        }
+        if let Some(Ok(requests)) =
+            response.headers().get(LOGS_HEADER).map(|list| serde_json::from_slice(list.as_bytes()))
+        {
+            self.link.log_requests.send_replace(requests);
         }
         let status = response.status();
         if status.is_success()

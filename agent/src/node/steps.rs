@@ -154,7 +154,7 @@ impl<'a> Steps<'a> {
             board.alert(&reason);
         }
         board.post(|posts| {
-            posts.work = Some(Condition { state, step: step.clone(), reason: Some(reason), log })
+            posts.work = Some(Condition { log, ..Condition::new(state, step.clone(), reason) })
         });
         self.stuck = Some(step);
         pause

@@ -7,7 +7,7 @@ use muster_common::wire::{Check, NodeState, Pending, Report, Step};
 use tokio::time::sleep;
 
 use super::finding::summary;
-use super::{Candidate, Finding, controllers};
+use super::{Candidate, Finding, Outcome, controllers};
 use crate::agent::{Agent, follow};
 
 const PACE: Duration = Duration::from_secs(5);
@@ -19,7 +19,7 @@ const MACHINE_PACE: Duration = Duration::from_secs(60);
 pub async fn watch(agent: &Agent) {
     follow(&agent.watched, async |subject| {
         let mut watcher = Watcher { agent, unready_since: None, machine: None, told: Vec::new() };
-        agent.board.post(|posts| posts.suspicion = None);
+        agent.board.post(|posts| (posts.suspicion, posts.failed_checks) = (None, Vec::new()));
         if subject.is_none() {
             return;
         }
@@ -74,7 +74,8 @@ impl Watcher<'_> {
         let lines: Vec<String> = troubles.iter().map(|finding| finding.log_line()).collect();
         if lines != self.told {
             lines.iter().filter(|line| !self.told.contains(line)).for_each(|line| self.agent.board.log(line));
-            self.agent.board.post(|posts| posts.suspicion = summary(&troubles));
+            let failed = troubles.iter().filter(|it| it.outcome == Outcome::Failure).map(|it| it.check).collect();
+            self.agent.board.post(|posts| (posts.suspicion, posts.failed_checks) = (summary(&troubles), failed));
             self.told = lines;
         }
     }

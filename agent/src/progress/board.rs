@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use muster_common::ids::{NodeName, TaskId};
 use muster_common::timestamp::Timestamp;
 use muster_common::wire::{
-    AddonReport, Assignment, Drift, Facts, Generation, NodeState, Reason, Report, Standing, Step, StepState,
+    AddonReport, Assignment, Check, Drift, Facts, Generation, NodeState, Reason, Report, Standing, Step, StepState,
     TaskOutcome,
 };
 use tokio::sync::watch;
@@ -16,6 +16,7 @@ use super::console::{self, Console};
 use super::mask::Mask;
 use super::timings::Timings;
 use crate::agent::announce;
+use crate::diagnosis::Cause;
 use crate::state::{self, Record, Store};
 use crate::system::Root;
 
@@ -25,11 +26,13 @@ pub struct Condition {
     pub step: Step,
     pub reason: Option<Reason>,
     pub log: Vec<String>,
+    /// What the distro's log points to. It is added to `reason`.
+    pub known: Option<&'static Cause>,
 }
 
 impl Condition {
     pub fn new(state: NodeState, step: Step, reason: Reason) -> Self {
-        Self { state, step, reason: Some(reason), log: Vec::new() }
+        Self { state, step, reason: Some(reason), log: Vec::new(), known: None }
     }
 }
 
@@ -45,6 +48,8 @@ pub struct Posts {
     pub hopeless: bool,
     /// What pre-flight's checks find wrong while the distro is unready. It is added to `health`.
     pub suspicion: Option<Reason>,
+    /// The checks behind `suspicion` that fail, and do not merely warn.
+    pub failed_checks: Vec<Check>,
     /// What is left to do once the distro is ready. It is shown in place of `ready`.
     pub closing: Option<Condition>,
     /// What is wrong between the node and its coordinator.
@@ -73,11 +78,18 @@ impl Posts {
             };
             Condition::new(state, step, self.link.clone().unwrap_or(Reason::new(cause)))
         });
+        let known = condition.known.filter(|known| !known.is_told_by(&self.failed_checks));
+        if let Some((known, reason)) = known.zip(condition.reason.as_mut()) {
+            *reason = known.explain(&reason.cause);
+        }
         if let (None, Some(reason), Some(suspicion)) = (&self.work, &mut condition.reason, &self.suspicion)
             && condition.step == Step::READY
         {
             reason.cause += &format!("; {}", suspicion.cause);
-            let fixes: Vec<&str> = suspicion.fix.iter().chain(&reason.fix).map(String::as_str).collect();
+            let mut fixes: Vec<&str> = suspicion.fix.iter().chain(&reason.fix).map(String::as_str).collect();
+            if known.is_some() {
+                fixes.reverse();
+            }
             reason.fix = Some(fixes.join("; "));
         }
         // The coordinator hears of no other trouble with the link, and this one blocks every order.
@@ -208,7 +220,7 @@ impl Board {
 
     fn publish(&self) {
         let Inner { posts, facts, timings, mask, console, status: last } = &mut *self.inner.borrow_mut();
-        let Condition { state, step, reason, log } = posts.condition();
+        let Condition { state, step, reason, log, .. } = posts.condition();
         let reason = reason.map(|reason| mask.apply_to(&reason));
         let log: Vec<String> = log.iter().map(|line| mask.apply(line)).collect();
         let unmoved = last.as_ref().filter(|last| last.state == state && last.step == step);
@@ -266,4 +278,31 @@ impl Board {
 
 pub fn sentence(reason: &Reason) -> String {
     reason.fix.as_ref().map_or_else(|| reason.cause.clone(), |fix| format!("{}. To fix: {fix}", reason.cause))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::diagnosis::Evidence;
+
+    #[test]
+    fn a_failed_check_is_more_exact_than_the_log_and_a_warning_comes_after_it() {
+        let mut evidence = Evidence::default();
+        evidence.take_in(&["failed to find memory cgroup (v2)".to_owned()], std::time::Instant::now());
+        let health = Condition {
+            known: evidence.verdict(false).map(|(known, _)| known),
+            ..Condition::new(NodeState::Failed, Step::READY, Reason::new("k3s keeps exiting"))
+        };
+        let shown = |failed_checks| {
+            let suspicion = Some(Reason::new("a finding").with_fix("its fix"));
+            let posts = Posts { health: Some(health.clone()), suspicion, failed_checks, ..Posts::default() };
+            sentence(&posts.condition().reason.unwrap())
+        };
+        assert_eq!(shown(vec![Check::Cgroups]), "k3s keeps exiting; a finding. To fix: its fix");
+        assert_eq!(
+            shown(Vec::new()),
+            "k3s keeps exiting, because the kernel was booted without the memory cgroup; a finding. To fix: add \
+             `cgroup_enable=memory cgroup_memory=1` to the kernel's command line, and reboot; its fix"
+        );
+    }
 }

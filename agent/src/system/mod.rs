@@ -9,6 +9,7 @@ pub(crate) mod network;
 pub(crate) mod processes;
 pub(crate) mod programs;
 pub(crate) mod selinux;
+pub(crate) mod usage;
 
 mod command;
 mod root;

@@ -13,11 +13,13 @@ mod drift;
 mod enroll;
 mod host;
 mod instance;
+mod logs;
 mod proxy;
 mod registries;
 mod report;
 mod tunnel;
 mod upkeep;
+mod usage;
 
 use std::time::Duration;
 
@@ -31,12 +33,14 @@ pub use drift::*;
 pub use enroll::*;
 pub use host::*;
 pub use instance::*;
+pub use logs::*;
 pub use proxy::*;
 pub use registries::*;
 pub use report::*;
 use serde::{Deserialize, Serialize};
 pub use tunnel::*;
 pub use upkeep::*;
+pub use usage::*;
 
 use crate::timestamp::Timestamp;
 
