@@ -7,7 +7,7 @@ use axum::routing::{get, post};
 use axum::{Extension, Json, Router};
 use muster_common::digest::Sha256;
 use muster_common::timestamp::Timestamp;
-use muster_common::wire::{Clock, Enroll, Identity, Renew, Report, TUNNEL_HEADER, route};
+use muster_common::wire::{Clock, Enroll, Identity, LOGS_HEADER, Renew, Report, TUNNEL_HEADER, USAGE_HEADER, route};
 use serde::Deserialize;
 
 use super::callers::{Member, Renewer};
@@ -63,14 +63,21 @@ async fn assignment(
             None => StatusCode::NO_CONTENT.into_response(),
         },
         () = coordinator.tunnels.summons(&node.id, release) => summoned.into_response(),
+        requests = coordinator.readings.requests_for(&node.id, headers.contains_key(LOGS_HEADER)) => {
+            let requests = serde_json::to_string(&requests).map_err(anyhow::Error::from)?;
+            (StatusCode::NO_CONTENT, [(LOGS_HEADER, requests)]).into_response()
+        }
     })
 }
 
 async fn report(
     State(coordinator): State<Shared>,
     Member(node): Member,
+    headers: HeaderMap,
     Json(report): Json<Report>,
 ) -> Result<StatusCode> {
+    let usage = headers.get(USAGE_HEADER).and_then(|usage| serde_json::from_slice(usage.as_bytes()).ok());
+    coordinator.note_usage(&node.id, usage);
     coordinator.take_report(&node, report).await.map(|()| StatusCode::NO_CONTENT)
 }
 

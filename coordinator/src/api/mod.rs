@@ -8,12 +8,17 @@ pub mod recovery;
 pub mod tunnel;
 
 mod agents;
+mod api_tokens;
 mod approval;
 mod callers;
 mod files;
+mod metrics;
+mod logs;
 mod operators;
 mod public;
 mod rollouts;
+mod spec;
+mod sign_in;
 mod talos;
 
 use std::net::IpAddr;
@@ -50,10 +55,12 @@ pub fn router(coordinator: Shared) -> Router {
         .merge(backups::agent_routes())
         .merge(recovery::agent_routes())
         .merge(tunnel::agent_routes())
+        .merge(logs::agent_routes())
         .merge(talos::machine_routes())
+        .merge(sign_in::routes())
         .merge(operators::routes(coordinator.clone()))
         .layer(middleware::from_fn(require_tls));
-    (public::routes().merge(private))
+    (public::routes().merge(crate::dashboard::routes()).merge(private))
         .fallback(async || Error::not_found("there is no such route; /api/v1/openapi.json lists them"))
         .layer(middleware::from_fn(finish_changes))
         .layer(middleware::map_response(as_refusal))
@@ -80,8 +87,9 @@ async fn finish_changes(request: Request, next: Next) -> Response {
 
 /// Gives axum's own rejections, which are plain text, the form of every other failure.
 async fn as_refusal(response: Response) -> Response {
-    let json = response.headers().get(header::CONTENT_TYPE).is_some_and(|kind| kind == "application/json");
-    if json || !response.status().is_client_error() || response.status() == StatusCode::RANGE_NOT_SATISFIABLE
+    let kind = response.headers().get(header::CONTENT_TYPE).and_then(|kind| kind.to_str().ok());
+    let is_ours = kind.is_some_and(|kind| kind == "application/json" || kind.starts_with("text/html"));
+    if is_ours || !response.status().is_client_error() || response.status() == StatusCode::RANGE_NOT_SATISFIABLE
     {
         return response;
     }

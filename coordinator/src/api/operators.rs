@@ -56,12 +56,16 @@ fn declared() -> OpenApiRouter<Shared> {
         .routes(routes!(list_events))
         .routes(routes!(add_artifact))
         .routes(routes!(files::has_file, files::add_file))
+        .merge(super::api_tokens::operator_routes())
         .merge(super::approval::operator_routes())
         .merge(super::image::operator_routes())
         .merge(super::tunnel::operator_routes())
+        .merge(super::logs::operator_routes())
         .merge(super::kubeconfig::operator_routes())
         .merge(super::rollouts::operator_routes())
         .merge(super::diff::operator_routes())
+        .merge(super::spec::operator_routes())
+        .merge(super::metrics::operator_routes())
         .merge(super::backups::operator_routes())
         .merge(super::recovery::operator_routes())
 }
@@ -214,7 +218,7 @@ async fn list_nodes(
     let mut nodes =
         if others { coordinator.node_statuses(within.cluster.as_deref()).await? } else { Vec::new() };
     nodes.extend(talos.into_iter().flat_map(|(_, nodes)| nodes));
-    Ok(Json(nodes))
+    Ok(Json(nodes.into_iter().map(|node| coordinator.with_usage(node)).collect()))
 }
 
 /// Get a node
@@ -230,7 +234,8 @@ async fn get_node(
             .map(Json)
             .ok_or_else(|| Error::not_found(format!("{node} has stopped asking for a config")));
     }
-    coordinator.node_status(coordinator.node_named(&node, within.cluster.as_deref()).await?).await.map(Json)
+    let node = coordinator.node_named(&node, within.cluster.as_deref()).await?;
+    Ok(Json(coordinator.with_usage(coordinator.node_status(node).await?)))
 }
 
 #[derive(Deserialize, IntoParams)]

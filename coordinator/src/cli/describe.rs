@@ -1,7 +1,7 @@
 //! `describe`: all about one node or cluster, with what needs a person first.
 
 use anyhow::Result;
-use muster_common::wire::CloudFacts;
+use muster_common::wire::{CloudFacts, Usage};
 
 use super::client::Client;
 use super::nodes::NodeArgument;
@@ -59,6 +59,13 @@ fn describe_cloud(cloud: &CloudFacts) -> String {
     format!("{}{}", cloud.name, known.collect::<String>())
 }
 
+fn describe_usage(usage: Usage) -> String {
+    let gib = |bytes: u64| bytes as f64 / f64::from(1 << 30);
+    let share = |used, all| format!("{:.1} of {:.1} GiB", gib(used), gib(all));
+    let memory = share(usage.memory_used_bytes, usage.memory_bytes);
+    format!("CPU {}%, memory {memory}, disk {}", usage.cpu_percent, share(usage.disk_used_bytes, usage.disk_bytes))
+}
+
 fn describe(node: &NodeStatus) -> String {
     let (facts, talos) = (node.facts.as_ref(), node.talos.as_ref());
     let cloud = facts.and_then(|facts| facts.cloud.as_ref());
@@ -82,6 +89,7 @@ fn describe(node: &NodeStatus) -> String {
                 format!("{}, {}, {} CPUs, {memory:.1} GiB", facts.hostname, facts.arch, facts.cpus)
             }),
         ),
+        ("Usage", node.usage.map(describe_usage)),
         ("UUID", talos.and_then(|talos| talos.uuid.clone())),
         ("MAC", talos.and_then(|talos| talos.mac.clone())),
         ("Config", talos.and_then(|talos| Some(format!("fetched at {}", talos.config_fetched_at?)))),

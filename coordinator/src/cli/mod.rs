@@ -1,5 +1,6 @@
 //! The `muster` command. Results go to stdout, and progress and warnings to stderr.
 
+mod api_tokens;
 mod archives;
 mod backup;
 mod client;
@@ -13,8 +14,9 @@ mod image;
 mod import;
 mod kubeconfig;
 mod login;
+mod logs;
 mod nodes;
-mod output;
+pub(crate) mod output;
 mod ports;
 mod recovery;
 mod restore;
@@ -61,11 +63,16 @@ enum Command {
     Get(get::Get),
     /// Show a node's state, why it is in it, and its steps; or what a cluster lacks
     Describe(describe::Describe),
+    /// Print the log of a node's agent, its commands, or k3s or k0s
+    Logs(logs::Logs),
     /// List the ports that a cluster needs open
     Ports(ports::Ports),
     /// Make or revoke enrollment tokens
     #[command(subcommand)]
     Token(tokens::TokenCommand),
+    /// Make, list or revoke the tokens of people and programs
+    #[command(subcommand)]
+    ApiToken(api_tokens::ApiTokenCommand),
     /// Follow, pause, resume or undo the restarts that a change has caused
     #[command(subcommand)]
     Rollout(rollout::RolloutCommand),
@@ -102,8 +109,10 @@ impl Cli {
             Command::Kubeconfig(command) => command.run().await,
             Command::Get(command) => command.run().await,
             Command::Describe(command) => command.run().await,
+            Command::Logs(command) => command.run().await,
             Command::Ports(command) => command.run().await,
             Command::Token(command) => command.run().await,
+            Command::ApiToken(command) => command.run().await,
             Command::Node(command) => command.run().await,
             Command::Artifact(command) => command.run().await,
             Command::Delete(command) => command.run().await,

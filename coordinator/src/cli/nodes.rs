@@ -22,7 +22,7 @@ pub struct NodeArgument {
 
 impl NodeArgument {
     /// The cluster, if it was given, and the name.
-    fn parts(&self) -> (Option<&str>, &str) {
+    pub fn parts(&self) -> (Option<&str>, &str) {
         self.node.split_once('/').map_or((None, &*self.node), |(cluster, name)| (Some(cluster), name))
     }
 

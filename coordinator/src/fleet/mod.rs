@@ -22,6 +22,7 @@ mod enroll;
 mod files;
 mod kubeconfig;
 mod labels;
+mod logs;
 mod nodes;
 mod overview;
 mod policy;
@@ -35,6 +36,7 @@ mod spec_text;
 mod status;
 mod tokens;
 mod twins;
+mod usage;
 mod wakeups;
 
 use std::collections::BTreeMap;
@@ -80,10 +82,12 @@ pub struct Coordinator {
     pub equipment: Equipment,
     pub authority: Authority,
     pub tunnels: crate::tunnel::Exchange,
+    pub readings: logs::Readings,
     pub talos: crate::talos::Lookout,
     epoch: u64,
     wakeups: wakeups::Wakeups,
     presence: presence::Presence,
+    gauges: usage::Gauges,
     downloads: downloads::Downloads,
     twins: twins::Twins,
     refusals: enroll::RecentRefusals,
@@ -106,10 +110,12 @@ impl Coordinator {
             equipment,
             authority,
             tunnels: Default::default(),
+            readings: Default::default(),
             talos: Default::default(),
             epoch,
             wakeups: Default::default(),
             presence: Default::default(),
+            gauges: Default::default(),
             downloads: Default::default(),
             twins: Default::default(),
             refusals: Default::default(),

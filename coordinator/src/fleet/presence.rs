@@ -49,6 +49,7 @@ impl Coordinator {
             tokio::time::sleep(SWEEP).await;
             let now = Instant::now();
             for node in self.presence.take_silent(std::mem::replace(&mut last_sweep, now), now) {
+                self.note_usage(&node, None);
                 let marked = self.mark_silent(&node).await;
                 if marked.is_err() {
                     self.presence.heard_from(&node);

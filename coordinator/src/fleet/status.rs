@@ -10,7 +10,7 @@ use muster_common::ids::{ClusterName, NodeId, NodeName, PoolName};
 use muster_common::spec::talos::AnyDistro;
 use muster_common::timestamp::Timestamp;
 use muster_common::wire::{
-    ApprovalCode, AwsInstanceId, Drift, Facts, NodeState, Reason, Step, StepTiming, UnfinishedAddon, Work,
+    ApprovalCode, AwsInstanceId, Drift, Facts, NodeState, Reason, Step, StepTiming, UnfinishedAddon, Usage, Work,
 };
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -70,6 +70,9 @@ pub struct NodeStatus {
     pub drift: Drift,
     /// Absent for Talos.
     pub facts: Option<Facts>,
+    /// As of its last report. Absent while it is offline, and from an agent of an earlier release.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub usage: Option<Usage>,
     pub steps: Vec<StepTiming>,
     pub log: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -188,6 +191,7 @@ impl NodeStatus {
             id: node.id,
             pool: node.pool,
             facts: Some(node.facts),
+            usage: None,
             talos: None,
         })
     }

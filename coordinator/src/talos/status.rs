@@ -101,6 +101,7 @@ impl TalosCluster {
             distro_certificates_expire_at: None,
             drift: Default::default(),
             facts: None,
+            usage: None,
             steps: Vec::new(),
             log: Vec::new(),
             talos: Some(TalosNodeStatus {

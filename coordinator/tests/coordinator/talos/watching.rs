@@ -55,6 +55,7 @@ async fn a_machine_is_said_to_be_no_further_than_it_was_seen() {
         assert_eq!([&node["state"], &node["talos"]["evidence"]], [state, evidence]);
     };
     check("port 50000 is closed", "preparing", "config-fetched").await;
+    assert_says(&site.run(&format!("logs {name}")).await.unwrap_err(), "use `talosctl logs`");
     controller.boot();
     worker.boot();
     controller.serve_api(&authority(), 200).await;
