@@ -3,15 +3,18 @@
 //! Requests enter through [`api`], are carried out by [`fleet`], decided by [`planner`] and remembered
 //! by [`store`]. These modules serve the binary and its tests, and are no stable interface.
 
+pub mod access;
 pub mod api;
 pub mod artifacts;
 pub mod backups;
 pub mod cli;
+pub mod dashboard;
 pub mod error;
 mod files;
 pub mod fleet;
 pub mod image;
 pub mod import;
+pub mod monitoring;
 pub mod pki;
 pub mod planner;
 pub mod server;

@@ -112,10 +112,18 @@ fn certificate_row(certificate: &CertificateStatus) -> [String; 6] {
 const EVENTS: [&str; 4] = ["TIME", "CLUSTER", "NODE", "MESSAGE"];
 
 fn event_row(event: &Event) -> [String; 4] {
-    [
-        event.at.to_string(),
-        or_dash(event.cluster.as_ref()),
-        or_dash(event.node.as_ref()),
-        event.message.clone(),
-    ]
+    let message = match &event.actor {
+        Some(actor) if !names(&event.message, actor) => {
+            format!("{} (by {})", event.message, muster_common::text::printable(actor, 200))
+        }
+        _ => event.message.clone(),
+    };
+    [event.at.to_string(), or_dash(event.cluster.as_ref()), or_dash(event.node.as_ref()), message]
+}
+
+/// As a whole word, since a name as short as `ci` is part of many.
+fn names(message: &str, actor: &str) -> bool {
+    let in_word = |c: char| c.is_alphanumeric() || c == '-';
+    let mut found = message.match_indices(actor);
+    found.any(|(at, _)| !message[..at].ends_with(in_word) && !message[at + actor.len()..].starts_with(in_word))
 }

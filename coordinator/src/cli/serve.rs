@@ -9,20 +9,12 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::clusters::memory::Memory;
 use super::spec_file::SpecFile;
 use super::{clusters, output};
+use crate::dashboard::FIRST_SPEC;
 use crate::error::Error;
 use crate::fleet::{ApplyRequest, UserDataRequest};
 use crate::server::{ADMIN, DataDir, Options, Server};
+use crate::store::acting_as;
 use crate::user_data::Format;
-
-const FIRST_SPEC: &str = "\
-       apiVersion: muster/v1
-       kind: Cluster
-       name: demo
-       distro: k0s              # or k3s
-       version: stable
-       pools:
-         control: {role: controller+worker, count: 1}
-         workers: {role: worker, count: 2}";
 
 #[derive(clap::Args)]
 pub struct Serve {
@@ -46,7 +38,7 @@ impl Serve {
             archive.hand_to(&server.coordinator).await?;
         }
         let next = match request {
-            Some((request, _)) => match apply(&server, &cluster, request).await {
+            Some((request, _)) => match acting_as(ADMIN.to_owned(), apply(&server, &cluster, request)).await {
                 // An outdated file must not take the coordinator away from running clusters.
                 Err(Error::Refused(refusal)) if refusal.code == RefusalCode::Conflict => {
                     format!("The spec was not applied: {refusal}\n")
@@ -89,7 +81,8 @@ fn greeting(server: &Server) -> String {
             "CLI elsewhere",
             format!("muster login {} --ca sha256:{}", urls[0], server.coordinator.authority.fingerprint()),
         ),
-        ("", "with the token from admin.token in the data folder".to_owned()),
+        ("Dashboard", urls[0].to_string()),
+        ("", "both with the token from admin.token in the data folder".to_owned()),
     ];
     format!(
         "muster {} is running.\n\n{}",
@@ -107,9 +100,10 @@ async fn next_steps(server: &Server) -> Result<String, Error> {
     if !server.coordinator.store().read().await?.clusters().await?.is_empty() {
         return Ok("`muster get clusters` and `muster get nodes` show how things stand.\n".to_owned());
     }
+    let spec: String = FIRST_SPEC.lines().map(|line| format!("       {line}\n")).collect();
     Ok(format!(
-        "Next, in another terminal:\n  \
-         1. Save this as cluster.yaml, and run `muster apply -f cluster.yaml`:\n       {FIRST_SPEC}\n  \
+        "Next, open the dashboard. Or, in another terminal:\n  \
+         1. Save this as cluster.yaml, and run `muster apply -f cluster.yaml`:\n{spec}  \
          2. Boot each machine with `muster user-data demo/control` or `demo/workers` as its user-data.\n  \
          3. Run `muster wait demo`, then `muster kubeconfig demo > kubeconfig`.\n"
     ))

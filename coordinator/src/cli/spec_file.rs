@@ -73,6 +73,7 @@ impl SpecFile {
                 if_revision: None,
                 last_seen: None,
                 author: Some(author()),
+                keep_sources: false,
             },
             archives,
             name,

@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::edit::Edit;
-use super::{Coordinator, change_rules};
+use super::{Coordinator, change_rules, spec_text};
 use crate::error::{Error, Result};
 use crate::pki::ClusterSecrets;
 use crate::store::{Cluster, Definition, EventKind};
@@ -54,11 +54,15 @@ pub struct ApplyRequest {
     /// Who the caller says it is, such as `user@host`. It is shown beside the token's name.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub author: Option<String>,
+    /// Takes the sources, archives and machine configs that the request lacks from the stored cluster.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub keep_sources: bool,
 }
 
 impl ApplyRequest {
     pub(crate) fn source(&self, name: &str) -> Result<Source, String> {
-        self.sources.get(name).cloned().ok_or("the request's `sources` lacks this".to_owned())
+        let lack = if self.keep_sources { spec_text::NOT_KEPT } else { "the request's `sources` lacks this" };
+        self.sources.get(name).cloned().ok_or(lack.to_owned())
     }
 }
 
@@ -110,6 +114,7 @@ pub(super) struct Proposal {
 
 impl Coordinator {
     pub async fn apply(self: &Arc<Self>, request: &ApplyRequest, operator: &str) -> Result<Applied> {
+        let request = &*self.with_kept_sources(request).await?;
         if let Some(applied) = self.apply_talos(request, operator).await? {
             return Ok(applied);
         }
@@ -132,6 +137,7 @@ impl Coordinator {
             let message = revisions::record(outcome, operator, request.author.as_deref(), &version);
             edit.event(EventKind::ClusterApplied, None, message);
         }
+        edit.session.set_spec_text(edit.cluster.id(), request.text().as_ref()).await?;
         let seen = Seen::of(&edit.cluster);
         edit.commit().await?;
         // Most nodes are like the coordinator, and the download can run while they boot.
@@ -155,6 +161,7 @@ impl Coordinator {
         if self.talos_cluster(spec.name.as_str()).await?.is_some() {
             return Err(revisions::other_distro(&spec.name, AnyDistro::Talos));
         }
+        self.check_kept_archives(&mut spec, request)?;
         pin(&mut spec)?;
         if spec.external_datastore().is_some() {
             let clusters = self.store().read().await?.clusters().await?;

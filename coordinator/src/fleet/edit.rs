@@ -6,8 +6,8 @@ use muster_common::ids::{ClusterId, NodeId, NodeName, PoolName, TaskId};
 use muster_common::timestamp::Timestamp;
 use muster_common::wire::{Task, Work};
 
+use super::Coordinator;
 use super::wakeups::Audience;
-use super::{Coordinator, log};
 use crate::error::{Error, Result};
 use crate::planner::{self, Change};
 use crate::store::{Cluster, Event, EventKind, Node, Session, StoredTask};
@@ -149,7 +149,7 @@ impl<'a> Edit<'a> {
         self.to_wake
             .into_iter()
             .for_each(|audience| self.coordinator.wakeups.wake(self.cluster.id(), audience));
-        self.events.iter().for_each(log);
+        self.events.iter().for_each(|event| self.coordinator.announce(event));
         if let Some(deadline) = self.deadline {
             self.coordinator.set_alarm(self.cluster.id(), deadline);
         }

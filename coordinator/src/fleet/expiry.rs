@@ -115,7 +115,26 @@ fn token_warning(cluster: &Cluster, token: &Token, now: Timestamp) -> Option<(St
     })
 }
 
+fn end_of_pem(pem: &[u8]) -> anyhow::Result<Timestamp> {
+    end_of(&CertificateDer::from_pem_slice(pem)?)
+}
+
+impl Cluster {
+    /// When the first of its CAs lapses.
+    pub fn end_of_authorities(&self) -> anyhow::Result<Option<Timestamp>> {
+        let ends = self.definition.secrets.authorities().map(|(_, pem)| end_of_pem(pem.as_bytes()));
+        Ok(ends.collect::<anyhow::Result<Vec<_>>>()?.into_iter().min())
+    }
+}
+
 impl Coordinator {
+    /// When the first of its root and its issuer lapses.
+    pub fn end_of_own_authority(&self) -> Result<Option<Timestamp>> {
+        let chain = self.authority.certify_server(&[])?.cert;
+        let ends = chain[1..].iter().map(|certificate| end_of(certificate));
+        Ok(ends.collect::<anyhow::Result<Vec<_>>>()?.into_iter().min())
+    }
+
     /// The first to lapse comes first.
     pub async fn certificate_statuses(&self, only: Option<&str>) -> Result<Vec<CertificateStatus>> {
         let mut statuses = Vec::new();
@@ -131,9 +150,7 @@ impl Coordinator {
         }
         for cluster in self.clusters_matching(only).await? {
             for (name, pem) in cluster.definition.secrets.authorities() {
-                let certificate =
-                    CertificateDer::from_pem_slice(pem.as_bytes()).map_err(anyhow::Error::from)?;
-                add(CertificateKind::ClusterCa, Some(&cluster), name, end_of(&certificate)?, "never");
+                add(CertificateKind::ClusterCa, Some(&cluster), name, end_of_pem(pem.as_bytes())?, "never");
             }
             let nodes = self.store().read().await?.nodes(cluster.id()).await?;
             for node in nodes {

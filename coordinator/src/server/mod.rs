@@ -6,6 +6,7 @@ mod addresses;
 mod agents;
 mod data_dir;
 mod listener;
+mod own_certificate;
 mod tls;
 
 use std::fs::File;
@@ -16,20 +17,24 @@ use anyhow::{Context, Result, anyhow, ensure};
 pub use data_dir::{DataDir, SHORTEST_TOKEN};
 use muster_common::digest::Sha256;
 use muster_common::endpoint::CoordinatorUrl;
+use muster_common::timestamp::Timestamp;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use own_certificate::OwnCertificate;
 use tokio::net::TcpListener;
 
+use crate::access::oidc::{self, Oidc};
 use crate::artifacts::{Shelf, Upstream};
 use crate::backups::{self, Vault};
 use crate::error::Error;
 use crate::files;
 use crate::fleet::{Coordinator, Equipment};
+use crate::monitoring::webhook::{self, Webhook};
 use crate::store::{Database, LockedStore};
 
 /// The operator whose token is in the data folder.
 pub const ADMIN: &str = "admin";
 /// The operator of `--admin-token-sha256`.
-const REMOTE_ADMIN: &str = "remote-admin";
+pub const REMOTE_ADMIN: &str = "remote-admin";
 
 #[derive(Debug, clap::Args)]
 pub struct Options {
@@ -58,6 +63,12 @@ pub struct Options {
     pub admin_token_sha256: Option<String>,
     #[command(flatten)]
     pub backups: backups::Options,
+    #[command(flatten)]
+    webhook: webhook::Options,
+    #[command(flatten)]
+    certificate: own_certificate::Options,
+    #[command(flatten)]
+    oidc: oidc::Options,
 }
 
 /// The folder and the database that `--data-dir` and `--database` come to.
@@ -81,6 +92,7 @@ pub struct Server {
     pub data_dir: DataDir,
     listener: TcpListener,
     tls: tls::Tls,
+    own_certificate: Option<OwnCertificate>,
     _claim: File,
 }
 
@@ -88,6 +100,9 @@ impl Server {
     pub async fn prepare(options: Options) -> Result<Self> {
         let (data_dir, database) = locate(options.data_dir, options.database)?;
         let remote_admin = options.admin_token_sha256.as_deref().map(token_digest).transpose()?;
+        let own_certificate = OwnCertificate::open(options.certificate)?;
+        let oidc = Oidc::configure(options.oidc)?;
+        let webhook = Webhook::start(options.webhook)?;
         let claim = data_dir.claim()?;
         ensure!(
             !data_dir.restoring_file().exists(),
@@ -130,6 +145,8 @@ impl Server {
             upstream: Upstream { mirror: options.mirror },
             agents: agents::stock(&agent_shelf, options.agent_dir.as_deref()).await?,
             agent_shelf,
+            webhook,
+            oidc,
             vault: Vault::open(options.backups, &data_dir, &data_dir.master_key_text()?).await?,
         };
         let coordinator = Coordinator::start(equipment).await.map_err(Error::into_anyhow)?;
@@ -142,6 +159,7 @@ impl Server {
             None => session.revoke_operator(REMOTE_ADMIN).await?,
         }
         session.set_operator_token(ADMIN, Sha256::of(data_dir.admin_token()?.expose())).await?;
+        session.delete_ended_sign_ins(Timestamp::now()).await?;
         session.commit().await?;
         files::write_private(&data_dir.ca_file(), coordinator.authority.root_pem())?;
         let own_urls = [&local_url].into_iter().chain(&coordinator.equipment.urls);
@@ -151,11 +169,11 @@ impl Server {
         )?;
         coordinator.resume_recovery(data_dir.clone()).await.map_err(Error::into_anyhow)?;
         let tls = tls::Tls::new(&coordinator.authority, hosts)?;
-        Ok(Self { coordinator, data_dir, listener, tls, _claim: claim })
+        Ok(Self { coordinator, data_dir, listener, tls, own_certificate, _claim: claim })
     }
 
     /// Never returns. Stopping at any instant is safe, since nothing is acknowledged before it is stored.
     pub async fn run(self) {
-        listener::serve(self.listener, self.coordinator, self.tls).await;
+        listener::serve(self.listener, self.coordinator, self.tls, self.own_certificate).await;
     }
 }

@@ -18,16 +18,31 @@ pub struct Event {
     pub node: Option<NodeName>,
     pub kind: EventKind,
     pub message: String,
+    /// The operator whose request caused it.
+    #[serde(default)]
+    pub actor: Option<String>,
+}
+
+tokio::task_local! {
+    static ACTOR: String;
+}
+
+/// Every event that `work` makes names this operator. Tasks that it spawns are the coordinator's own doing.
+pub async fn acting_as<T>(operator: String, work: impl Future<Output = T>) -> T {
+    ACTOR.scope(operator, work).await
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum EventKind {
     ClusterApplied,
+    ClusterReady,
     ClusterDeleted,
     KubeconfigIssued,
     TokenCreated,
     TokenRevoked,
+    ApiTokenCreated,
+    ApiTokenRevoked,
     ArtifactAdded,
     ArtifactFailed,
     Enrolled,
@@ -73,7 +88,10 @@ pub enum EventKind {
 
 impl Event {
     pub fn new(kind: EventKind, message: impl Into<String>) -> Self {
-        Self { at: Timestamp::now(), cluster: None, node: None, kind, message: message.into() }
+        // A request may be the first to notice these, but does not cause them.
+        let is_noticed = matches!(kind, EventKind::Founded | EventKind::JoinStalled);
+        let actor = ACTOR.try_with(String::clone).ok().filter(|_| !is_noticed);
+        Self { at: Timestamp::now(), cluster: None, node: None, kind, message: message.into(), actor }
     }
 
     pub fn in_cluster(self, cluster: &ClusterName) -> Self {

@@ -54,6 +54,7 @@ impl Session<'_> {
     }
 
     pub async fn delete_talos_cluster(&mut self, id: &ClusterId) -> Result<()> {
+        self.set_spec_text(id, None).await?;
         self.execute(query("DELETE FROM talos_clusters WHERE id = $1").bind(id.as_str())).await.map(drop)
     }
 }

@@ -62,6 +62,7 @@ impl Coordinator {
         if outcome != Outcome::Unchanged {
             edit.event(EventKind::ClusterApplied, None, format!("{} by {by}, for Talos", outcome.as_str()));
         }
+        edit.session.set_spec_text(&edit.cluster.id, request.text().as_ref()).await?;
         let (cluster, seen) = (edit.cluster.name().clone(), edit.cluster.seen());
         edit.commit().await?;
         Ok(Some(Applied { cluster, version: None, outcome, warnings, seen, replaced }))

@@ -128,7 +128,7 @@ impl TalosCluster {
         &self.blueprint.spec
     }
 
-    pub(super) fn seen(&self) -> Seen {
+    pub(crate) fn seen(&self) -> Seen {
         Seen { revision: self.authorship.revision, created_at: Some(self.created_at) }
     }
 

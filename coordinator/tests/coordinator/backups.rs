@@ -86,7 +86,7 @@ async fn listed(coordinator: &Coordinator) -> Vec<BackupId> {
 
 #[tokio::test]
 async fn a_backup_is_encrypted_comes_only_from_a_controller_and_is_pruned() {
-    let coordinator = Coordinator::with_cluster(ONE).await;
+    let mut coordinator = Coordinator::with_cluster(ONE).await;
     assert_says(&coordinator.run("backup create demo").await.unwrap_err(), "has not been founded");
     assert_says(&coordinator.run("backup list dmeo").await.unwrap_err(), "demo");
     let mut controller = found(&coordinator, "backup: {keep: 2}").await;
@@ -115,6 +115,14 @@ async fn a_backup_is_encrypted_comes_only_from_a_controller_and_is_pruned() {
     assert_says(&coordinator.run(&format!("backup delete {}", kept[0])).await.unwrap_err(), "--yes");
     coordinator.run(&format!("backup delete {} --yes", kept[0])).await.unwrap();
     assert_eq!(listed(&coordinator).await, kept[1..]);
+
+    let list: Value = serde_json::from_str(&coordinator.run("backup list -o json").await.unwrap()).unwrap();
+    let taken_at: muster_common::timestamp::Timestamp = list[0]["takenAt"].as_str().unwrap().parse().unwrap();
+    let line = format!("muster_last_backup_timestamp_seconds{{cluster=\"demo\"}} {}\n", taken_at.millis() / 1000);
+    coordinator.kill().await;
+    coordinator.start(&[]).await;
+    let metrics = async || crate::monitoring::metrics(&coordinator).await.contains(&line).then_some(());
+    eventually("the latest backup in the metrics", metrics).await;
 }
 
 #[tokio::test]

@@ -3,6 +3,7 @@
 //! A backup under way is a stored task and nothing else, and one that has ended is in the vault or in an event.
 
 mod catalog;
+mod latest;
 mod receive;
 mod restore;
 mod watch;
@@ -37,6 +38,7 @@ pub(super) struct Underway {
 struct Memory {
     receiving: BTreeSet<BackupId>,
     schedules: HashMap<ClusterId, watch::Schedule>,
+    inherited: HashMap<ClusterId, latest::Inherited>,
     /// So that a founder's every assignment does not depend on the store.
     restoring: HashMap<ClusterId, Description>,
 }

@@ -10,7 +10,7 @@ use muster_common::timestamp::Timestamp;
 use muster_common::wire::Occasion;
 use tokio::time::Instant;
 
-use super::{authority_of, obstacle};
+use super::obstacle;
 use crate::error::Result;
 use crate::fleet::{Coordinator, log_failure};
 use crate::store::{Cluster, Event, EventKind, StoredTask};
@@ -25,7 +25,7 @@ const LATEST_RETRY: Duration = Duration::from_secs(1800);
 /// One cluster's. After a restart, the vault says when the latest backup was taken.
 #[derive(Default)]
 pub(super) struct Schedule {
-    latest: Option<Timestamp>,
+    pub latest: Option<Timestamp>,
     vault_was_read: bool,
     /// Since the latest backup: how many, and the last.
     tries: Option<(u32, Instant)>,
@@ -136,17 +136,14 @@ impl Coordinator {
         };
         if !self.backups.memory().schedules.get(cluster.id()).is_some_and(|schedule| schedule.vault_was_read)
         {
-            let backups = match self.equipment.vault.list(Some(cluster.name())).await {
-                Ok((backups, _)) => backups,
-                Err(error) => return failed(format!("{error:#}")).await,
+            let latest = match self.latest_in_vault(cluster).await {
+                Ok(latest) => latest,
+                Err(error) => return failed(format!("{:#}", error.into_anyhow())).await,
             };
-            let (authority, now) = (authority_of(&cluster.definition)?, Timestamp::now());
-            let own = backups.iter().filter(|backup| backup.authority == authority && backup.taken_at <= now);
-            let latest = own.map(|backup| backup.taken_at).max();
             let mut memory = self.backups.memory();
             let schedule = memory.schedules.entry(cluster.id().clone()).or_default();
             schedule.vault_was_read = true;
-            if let Some(latest) = latest.filter(|latest| now.since(*latest) < every) {
+            if let Some(latest) = latest.filter(|latest| Timestamp::now().since(*latest) < every) {
                 schedule.note(latest);
                 return Ok(());
             }

@@ -84,6 +84,7 @@ pub enum Action {
 
 impl Coordinator {
     pub async fn diff(&self, request: &ApplyRequest) -> Result<Difference> {
+        let request = &*self.with_kept_sources(request).await?;
         if let Some(difference) = self.diff_talos(request).await? {
             return Ok(difference);
         }

@@ -97,7 +97,8 @@ impl Coordinator {
         request.check_expected(&acceptance)?;
         let with = if given.is_some() { "the current spec" } else { "the stored spec" };
         edit.event(EventKind::RecoveryAccepted, None, format!("{operator} ended the hold, with {with}"));
-        if given.is_some() {
+        if let Some(apply) = &request.apply {
+            edit.session.set_spec_text(cluster.id(), apply.text().as_ref()).await?;
             let version = &edit.cluster.blueprint().version;
             edit.event(EventKind::ClusterApplied, None, format!("changed by {operator}, at {version}"));
         }
@@ -108,6 +109,7 @@ impl Coordinator {
     }
 
     async fn blueprint_to_accept(&self, cluster: &Cluster, request: &ApplyRequest) -> Result<Blueprint> {
+        let request = &*self.with_kept_sources(request).await?;
         let pin = |spec: &mut Spec| self.pin_images(spec, &request.archives);
         let blueprint = self.propose(request, pin).await?.blueprint;
         if blueprint.spec.name != *cluster.name() {

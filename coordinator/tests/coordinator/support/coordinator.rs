@@ -92,6 +92,12 @@ impl Coordinator {
         command
     }
 
+    /// As the admin, to a route below `/api/v1`.
+    pub fn api(&self, method: reqwest::Method, route: &str) -> reqwest::RequestBuilder {
+        let request = super::Agent::new(self, "x").request(method, &format!("/api/v1/{route}"));
+        request.bearer_auth(self.data("admin.token").trim())
+    }
+
     /// Stdout if it succeeded, else stderr.
     pub async fn run(&self, line: &str) -> Result<String, String> {
         outcome(self.command(&line.split(' ').collect::<Vec<_>>()).output().await.unwrap())
