@@ -1,19 +1,21 @@
 //! Works out who is asking.
 
+use axum::Json;
 use axum::extract::{FromRequestParts, Request, State};
-use axum::http::header;
 use axum::http::request::Parts;
+use axum::http::{Method, StatusCode, header};
 use axum::middleware::Next;
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use muster_common::digest::Sha256;
-use muster_common::wire::{INSTANCE_HEADER, RefusalCode};
+use muster_common::wire::{INSTANCE_HEADER, Refusal, RefusalCode};
 
 use super::{Peer, Shared};
+use crate::access::forgery;
 use crate::error::{Error, Result};
 use crate::pki::NodeClaim;
-use crate::store::Node;
+use crate::store::{Node, acting_as};
 
-/// The name of whoever holds the request's bearer token.
+/// The name of whoever holds the request's bearer token or session.
 #[derive(Clone)]
 pub struct Operator(pub String);
 
@@ -23,18 +25,34 @@ pub async fn require_operator(
     mut request: Request,
     next: Next,
 ) -> Result<Response> {
-    let refused = |message| Error::refused(RefusalCode::Unauthorized, message);
-    let authorization =
-        request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
-    let token = authorization.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-    let digest =
-        Sha256::of(token.ok_or_else(|| refused("this route needs `Authorization: Bearer TOKEN`"))?.1.trim());
-    let name = coordinator.store().read().await?.operator_with_token(digest).await?;
-    let name = name.ok_or_else(|| {
-        refused("the token is wrong; the admin's is in admin.token in the coordinator's data folder")
-    })?;
-    request.extensions_mut().insert(Operator(name));
-    Ok(next.run(request).await)
+    let (method, headers) = (request.method(), request.headers());
+    let authorization = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+    let (name, role) = match authorization.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) {
+        Some((_, token)) => coordinator.token_holder(Sha256::of(token.trim())).await?,
+        None => {
+            let visitor = coordinator.visitor(headers).await?.ok_or_else(|| {
+                let message = "this route needs `Authorization: Bearer TOKEN`, or a session that has not ended";
+                Error::refused(RefusalCode::Unauthorized, message)
+            })?;
+            if !matches!(*method, Method::GET | Method::HEAD)
+                && let Err(why) = forgery::check_change(headers, &visitor)
+            {
+                return Ok(forbidden(why));
+            }
+            (visitor.name, visitor.role)
+        }
+    };
+    if !role.permits(method, request.uri().path()) {
+        return Ok(forbidden(format!("this needs the role admin, and {name} is {}", role.as_str())));
+    }
+    request.extensions_mut().insert(Operator(name.clone()));
+    Ok(acting_as(name, next.run(request)).await)
+}
+
+/// Not 401, which would send the dashboard to its login page.
+pub(super) fn forbidden(message: impl Into<String>) -> Response {
+    let message: String = message.into();
+    (StatusCode::FORBIDDEN, Json(Refusal::new(RefusalCode::Unauthorized, message))).into_response()
 }
 
 /// An admitted node with a current certificate.

@@ -31,6 +31,7 @@ impl Client {
     }
 
     pub fn with(credentials: Credentials) -> Result<Self> {
+        // With ALPN in it, the coordinator would take us for a browser, and might show another certificate.
         let tls = pin::client_config(credentials.ca, Dates::Checked).with_no_client_auth();
         let mut http = reqwest::Client::builder()
             .tls_backend_preconfigured(tls)

@@ -144,11 +144,18 @@ impl Restore {
              `muster get clusters` then says whether anything has changed since the backup.",
             manifest.urls.join(", ")
         );
-        if !tokens.is_empty() {
+        if !tokens.api.is_empty() {
+            eprint!(
+                "These API tokens work at once. Run `muster api-token revoke NAME` for any that was revoked since \
+                 the backup:\n{}",
+                bullets(&tokens.api)
+            );
+        }
+        if !tokens.enrollment.is_empty() {
             eprint!(
                 "These tokens admit machines again after `muster coordinator accept CLUSTER`. Before that, revoke \
                  any that was revoked or used up since the backup:\n{}",
-                bullets(&tokens)
+                bullets(&tokens.enrollment)
             );
         }
         output::line(format!(

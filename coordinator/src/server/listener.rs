@@ -16,6 +16,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::time::timeout;
 use tokio_rustls::LazyConfigAcceptor;
 
+use super::own_certificate::OwnCertificate;
 use super::tls::Tls;
 use crate::api::{self, Peer};
 use crate::fleet::Coordinator;
@@ -30,11 +31,12 @@ const TLS_HANDSHAKE_RECORD: u8 = 0x16;
 struct Entrance {
     coordinator: Arc<Coordinator>,
     tls: Tls,
+    own: Option<OwnCertificate>,
     router: Router,
 }
 
-pub async fn serve(listener: TcpListener, coordinator: Arc<Coordinator>, tls: Tls) {
-    let entrance = Arc::new(Entrance { router: api::router(coordinator.clone()), coordinator, tls });
+pub async fn serve(listener: TcpListener, coordinator: Arc<Coordinator>, tls: Tls, own: Option<OwnCertificate>) {
+    let entrance = Arc::new(Entrance { router: api::router(coordinator.clone()), coordinator, tls, own });
     loop {
         match listener.accept().await {
             // A connection that fails is its peer's concern, and the internet has many.
@@ -59,7 +61,10 @@ impl Entrance {
         }
         let hello = timeout(HANDSHAKE_LIMIT, LazyConfigAcceptor::new(Acceptor::default(), stream)).await??;
         let is_tunnel = hello.client_hello().server_name() == Some(tunnel::SERVER_NAME);
-        let config = self.tls.config_for(&self.coordinator.authority, hello.client_hello().server_name())?;
+        let config = match self.own.as_ref().and_then(|own| own.config_for(&hello.client_hello())) {
+            Some(config) => config,
+            None => self.tls.config_for(&self.coordinator.authority, hello.client_hello().server_name())?,
+        };
         let stream = timeout(HANDSHAKE_LIMIT, hello.into_stream(config)).await??;
         if is_tunnel {
             return tunnel::proxy::serve(&self.coordinator, stream).await;

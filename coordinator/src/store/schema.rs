@@ -11,6 +11,7 @@ pub(super) const MIGRATIONS: &[&str] = &[
     include_str!("../../migrations/0002_backlog.sql"),
     include_str!("../../migrations/0003_instances.sql"),
     include_str!("../../migrations/0004_talos.sql"),
+    include_str!("../../migrations/0005_access.sql"),
 ];
 
 /// Any number will do, as long as every coordinator uses it.

@@ -65,7 +65,8 @@ impl Session<'_> {
     }
 
     pub async fn operator_token_digests(&mut self) -> Result<Vec<Sha256>> {
-        let rows = self.rows(query("SELECT digest FROM operator_tokens")).await?;
+        let select = query("SELECT digest FROM operator_tokens UNION SELECT digest FROM api_tokens");
+        let rows = self.rows(select).await?;
         rows.iter().map(|row| Ok(row.try_get::<String, _>(0)?.parse()?)).collect()
     }
 

@@ -1,3 +1,9 @@
+mod browser;
+mod certificate;
+mod oidc;
+mod sessions;
+mod tokens;
+
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 

@@ -27,7 +27,7 @@ impl Place {
     }
 }
 
-async fn sql(url: &str, statement: &str) -> Vec<sqlx::any::AnyRow> {
+pub async fn sql(url: &str, statement: &str) -> Vec<sqlx::any::AnyRow> {
     sqlx::any::install_default_drivers();
     let mut connection = AnyConnection::connect(url).await.unwrap();
     sqlx::raw_sql(AssertSqlSafe(statement)).fetch_all(&mut connection).await.unwrap()

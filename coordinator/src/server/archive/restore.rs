@@ -31,16 +31,23 @@ struct Rehearsed {
     store: Snapshot,
     epoch: u64,
     root_pem: String,
-    tokens: Vec<String>,
+    tokens: Revived,
 }
 
-/// If it is interrupted, the same call finishes it. Also returns the tokens that wait to be confirmed.
+/// The tokens of the backup, of which some may have been revoked since.
+pub struct Revived {
+    /// They wait to be confirmed.
+    pub enrollment: Vec<String>,
+    pub api: Vec<String>,
+}
+
+/// If it is interrupted, the same call finishes it.
 pub async fn restore(
     file: &Path,
     passphrase: &Secret,
     data_dir: &DataDir,
     database: &Database,
-) -> Result<(Manifest, Vec<String>)> {
+) -> Result<(Manifest, Revived)> {
     let contents = Contents::read(file, passphrase)?;
     let rehearsed = rehearse(&contents).await.context("the backup cannot be restored")?;
     let taken_at = contents.manifest.taken_at;
@@ -94,13 +101,17 @@ async fn rehearse(contents: &Contents) -> Result<Rehearsed> {
     for cluster in session.talos_clusters().await? {
         tokens.extend(cluster.live_tokens());
     }
+    // Some were ended after the backup was taken.
+    session.delete_all_sign_ins().await?;
+    let api_tokens = session.api_tokens().await?.into_iter().filter(|token| !token.has_expired());
+    let api_tokens = api_tokens.map(|token| format!("{} ({})", token.name, token.role.as_str())).collect();
     let message = format!("the coordinator was restored from its backup of {taken_at}");
     session.add_event(&Event::new(EventKind::CoordinatorRestored, message)).await?;
     Ok(Rehearsed {
         store: session.snapshot().await?,
         epoch,
         root_pem: authority.root_pem().to_owned(),
-        tokens,
+        tokens: Revived { enrollment: tokens, api: api_tokens },
     })
 }
 
