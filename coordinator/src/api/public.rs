@@ -11,12 +11,8 @@ use super::{Shared, send_file};
 use crate::error::{Error, Result};
 use crate::pki::introduction::{self, Answer, Question};
 
-const GREETING: &str =
-    "This is a muster coordinator. Use it with the `muster` command, or see /api/v1/openapi.json.\n";
-
 pub fn routes() -> Router<Shared> {
     Router::new()
-        .route("/", get(async || GREETING))
         .route("/healthz", get(health))
         .route("/api/v1/openapi.json", get(async || Json(super::openapi())))
         .route("/download/agent/{digest}", get(agent))
