@@ -41,7 +41,7 @@ def assert_is_diagnosed(cluster: Cluster, node: Node) -> None:
         muster.run("wait", cluster.name, "--timeout=1s", check=False).stderr,
         node.run("muster-agent", "status", check=False).stdout,
     ):
-        assert CAUSE in said and FIX in said and "-no-such-flag" in said, said
+        assert all(part in said for part in (CAUSE, FIX, "-no-such-flag")), said
     seen = followed.read_text().count("-no-such-flag")
     wait_for("another line", lambda: followed.read_text().count("-no-such-flag") > seen)
 
