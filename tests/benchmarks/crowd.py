@@ -164,12 +164,12 @@ def live(
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     beats, changing = deque[tuple[float, Agent]](), list[Agent]()
 
-    def beat() -> None:
-        now = time.monotonic()
-        while beats and beats[0][0] <= now:
+    def beat(every: int = HEARTBEAT_SECONDS) -> None:
+        since = time.monotonic() - every
+        while beats and beats[0][0] <= since:
             _, agent = beats.popleft()
             agent.tell()
-            beats.append((time.monotonic() + HEARTBEAT_SECONDS, agent))
+            beats.append((time.monotonic(), agent))
 
     desk = door.connect(SERVER_NAME)
     for number in numbers:
@@ -181,8 +181,9 @@ def live(
         else:
             agent.enter()
             changing += [agent] if number % 10 == 5 else []
-        beats.append((time.monotonic() + HEARTBEAT_SECONDS, agent))
-        beat()
+        beats.append((time.monotonic(), agent))
+        # Half as often, which is quicker and still keeps them from counting as offline.
+        beat(2 * HEARTBEAT_SECONDS)
     filled.set()
     due = time.monotonic()
     while True:
