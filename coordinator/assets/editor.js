@@ -2,13 +2,14 @@
 
 import { post, request } from "./api.js";
 import { find, make, messageOf } from "./dom.js";
+import { refresh } from "./live.js";
 
 /**
  * @typedef {{ action: "add" | "change" | "remove", kind: string, name: string, detail: string,
  *   lines: string[] }} Change
  * @typedef {{ names: string[], newInPool?: string, restart: boolean, restartReasons: string[],
  *   leaves: boolean, waits?: string, changes: Change[] }} Group
- * @typedef {{ outcome: string, changes: Change[], nodes: Group[],
+ * @typedef {{ cluster: string, outcome: string, changes: Change[], nodes: Group[],
  *   warnings: { line: number, message: string }[] }} Difference
  */
 
@@ -79,9 +80,15 @@ export async function edit(form) {
     event.preventDefault();
     const reviewed = text.value;
     apply.disabled = true;
+    // Takes up a sign-in from another tab, since a reload would lose the text.
+    await refresh();
     try {
       /** @type {Difference} */
       const difference = await post("diff", proposal());
+      const own = form.dataset.cluster;
+      if (own && difference.cluster !== own) {
+        throw new Error(`this is the spec of ${difference.cluster}, and the page is that of ${own}`);
+      }
       review.replaceChildren(...describe(difference));
       apply.disabled = difference.outcome === "unchanged" || text.value !== reviewed;
     } catch (error) {

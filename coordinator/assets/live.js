@@ -19,7 +19,7 @@ export async function refresh() {
   }
   // A sign-in in another tab brings another one.
   const main = document.querySelector("main");
-  if (main) main.dataset.csrf = page.querySelector("main")?.dataset.csrf;
+  if (main) main.dataset.csrf = page.querySelector("main")?.dataset.csrf ?? "";
 }
 
 async function load() {

@@ -8,6 +8,7 @@ import pytest
 from playwright.sync_api import Page, expect
 
 from e2e.checks import k0s_only
+from harness import paths
 from harness.browser import admin_token, look_at, open_page, sign_in
 from harness.cluster import Cluster, offline_spec, pools
 from harness.coordinator import Json
@@ -153,8 +154,15 @@ def test_from_no_cluster_to_user_data_and_a_reader(cluster: Cluster, page: Page)
     confirm(page)
     expect(limited).to_contain_text("revoked")
 
+    other = spec.replace('"name": "lab"', '"name": "prod"')
+    (paths.RUN / "prod.yaml").write_text(other)
+    cluster.muster.run("apply", "-f", paths.RUN / "prod.yaml")
     page.goto("/clusters/lab/spec")
     expect(page.get_by_label("Spec")).to_have_value(spec)
+    page.get_by_label("Spec").fill(other.replace('"count": 2', '"count": 9'))
+    press(page, "Review")
+    expect(page.locator("#review")).to_contain_text("this is the spec of prod")
+    expect(apply).to_be_disabled()
     changed = spec.replace('"count": 2', '"count": 5, "labels": {"tier": "web"}')
     page.get_by_label("Spec").fill(changed)
     press(page, "Review")

@@ -61,7 +61,11 @@ pub const CAUSES: &[Cause] = &[
     },
     Cause {
         scope: Scope::Anywhere,
-        signs: &["killed by the oom killer", "failed with result 'oom-kill'", "fatal error: runtime: out of memory"],
+        signs: &[
+            "killed by the oom killer",
+            "failed with result 'oom-kill'",
+            "fatal error: runtime: out of memory",
+        ],
         check: Some(Check::Memory),
         cause: "the machine has run out of memory",
         fix: "give it more memory, or run less on it",
@@ -168,7 +172,10 @@ pub const CAUSES: &[Cause] = &[
     },
     Cause {
         scope: Scope::Distro,
-        signs: &["error: *configmaps*worker-config-*not found", "error: *configmaps*worker-config-*forbidden"],
+        signs: &[
+            "error: *configmaps*worker-config-*not found",
+            "error: *configmaps*worker-config-*forbidden",
+        ],
         check: None,
         cause: "the controllers have no worker profile of this name for this minor version",
         fix: "bring the controllers to this version first, and check `--profile` against `workerProfiles`",
@@ -283,7 +290,12 @@ pub const CAUSES: &[Cause] = &[
     },
     Cause {
         scope: Scope::Anywhere,
-        signs: &["could not resolve host", "temporary failure resolving", "temporary failure in name resolution", "dial tcp: lookup *no such host"],
+        signs: &[
+            "could not resolve host",
+            "temporary failure resolving",
+            "temporary failure in name resolution",
+            "dial tcp: lookup *no such host",
+        ],
         check: None,
         cause: "a host name does not resolve",
         fix: "check the name in the log, and the machine's name servers",

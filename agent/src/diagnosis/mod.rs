@@ -83,7 +83,10 @@ impl Evidence {
     pub fn take_in(&mut self, lines: &[String], now: Instant) {
         for line in lines {
             if let Some(row) = row_of(line, &[Scope::Anywhere, Scope::Distro, Scope::ControlPlane])
-                && self.0.as_ref().is_none_or(|old| row <= old.row || old.endings > 0 || now - old.at > OUTRANKS)
+                && self
+                    .0
+                    .as_ref()
+                    .is_none_or(|old| row <= old.row || old.endings > 0 || now - old.at > OUTRANKS)
             {
                 self.0 = Some(Sighting { row, line: line.clone(), at: now, endings: 0 });
             }

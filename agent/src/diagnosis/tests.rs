@@ -68,7 +68,8 @@ fn a_cause_holds_against_its_effects_and_goes_once_it_is_no_longer_named() {
 #[tokio::test]
 async fn a_failed_step_keeps_its_own_words_and_gains_the_cause() {
     let shell = Command::new("/bin/sh".as_ref()).args(["-c", "no-such-program"]);
-    let Halt::Failed { reason, log } = Halt::from_error(&shell.run().await.unwrap_err(), "see its output") else {
+    let Halt::Failed { reason, log } = Halt::from_error(&shell.run().await.unwrap_err(), "see its output")
+    else {
         panic!("it did not fail");
     };
     let cause =

@@ -85,26 +85,25 @@ impl Observer<'_> {
         self.hide_registry_logins();
         let mut serving = false;
         let outcome = self.examine(&mut serving).await;
-        let (health, pause) = match outcome
-            .and_then(|()| self.agent.remember_of_life(|life| life.was_ready = true))
-        {
-            Ok(()) => {
-                (self.exits, self.log, self.watch, self.unready_since) = (0, None, None, Instant::now());
-                board.mark(&Step::READY, StepState::Done);
-                let (state, step) = (NodeState::Ready, Step::READY);
-                (Condition { state, step, reason: None, log: Vec::new(), known: None }, WHILE_READY)
-            }
-            Err(error) => {
-                let slow = self.unready_since.elapsed() > SLOW;
-                let pause =
-                    if self.unready_since.elapsed() > SLOW * 3 { WHILE_STUCK } else { WHILE_STARTING };
-                let mut health = self.explain(format!("{error:#}"), slow, serving).await;
-                if let Some(AwaitsAddon(reason)) = error.downcast_ref().filter(|_| self.exits < 2) {
-                    (health.reason, health.log, health.known) = (Some(reason.clone()), Vec::new(), None);
+        let (health, pause) =
+            match outcome.and_then(|()| self.agent.remember_of_life(|life| life.was_ready = true)) {
+                Ok(()) => {
+                    (self.exits, self.log, self.watch, self.unready_since) = (0, None, None, Instant::now());
+                    board.mark(&Step::READY, StepState::Done);
+                    let (state, step) = (NodeState::Ready, Step::READY);
+                    (Condition { state, step, reason: None, log: Vec::new(), known: None }, WHILE_READY)
                 }
-                (health, pause)
-            }
-        };
+                Err(error) => {
+                    let slow = self.unready_since.elapsed() > SLOW;
+                    let pause =
+                        if self.unready_since.elapsed() > SLOW * 3 { WHILE_STUCK } else { WHILE_STARTING };
+                    let mut health = self.explain(format!("{error:#}"), slow, serving).await;
+                    if let Some(AwaitsAddon(reason)) = error.downcast_ref().filter(|_| self.exits < 2) {
+                        (health.reason, health.log, health.known) = (Some(reason.clone()), Vec::new(), None);
+                    }
+                    (health, pause)
+                }
+            };
         let hopeless =
             self.exits >= HOPELESS.0 || (self.process.is_none() && self.seen_running.elapsed() > HOPELESS.1);
         board.post(|posts| {

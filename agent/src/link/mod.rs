@@ -18,7 +18,8 @@ use hyper::header::{CONNECTION, UPGRADE};
 use hyper::upgrade::Upgraded;
 use muster_common::endpoint::CoordinatorUrl;
 use muster_common::wire::{
-    Identity, Instance, LONG_POLL, LogRequest, Mark, Proxy, ProxyServer, Reason, TUNNEL_PROTOCOL, TUNNEL_ROUTE, route,
+    Identity, Instance, LONG_POLL, LogRequest, Mark, Proxy, ProxyServer, Reason, TUNNEL_PROTOCOL,
+    TUNNEL_ROUTE, route,
 };
 use rcgen::{CertificateParams, KeyPair};
 pub use receive::receive;

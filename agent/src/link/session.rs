@@ -6,7 +6,9 @@ use hyper::body::Incoming;
 use hyper::header::HeaderName;
 use muster_common::pin::{Dates, client_config};
 use muster_common::timestamp::Timestamp;
-use muster_common::wire::{AGENT_SERVER_NAME, Clock, INSTANCE_HEADER, LOGS_HEADER, Reason, TUNNEL_HEADER, route};
+use muster_common::wire::{
+    AGENT_SERVER_NAME, Clock, INSTANCE_HEADER, LOGS_HEADER, Reason, TUNNEL_HEADER, route,
+};
 use rustls::ClientConfig;
 use rustls::pki_types::PrivateKeyDer;
 

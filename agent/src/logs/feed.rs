@@ -80,7 +80,9 @@ impl Journal {
             .args(["--all", "--quiet", "--no-hostname", "--no-pager", "--show-cursor"]);
         command.logging_to(output.try_clone()?).within(JOURNAL_LIMIT).run().await?;
         let (mut lines, _, cut) = lines_of(&output, 0, true)?;
-        if let Some(cursor) = lines.last().and_then(|last| last.strip_prefix("-- cursor: ")).map(str::to_owned) {
+        if let Some(cursor) =
+            lines.last().and_then(|last| last.strip_prefix("-- cursor: ")).map(str::to_owned)
+        {
             lines.pop();
             // With nothing found, it may name another unit's entry.
             if !lines.is_empty() {
@@ -115,7 +117,8 @@ impl Files {
             };
             let about = file.metadata()?;
             let identity = (about.ino(), about.created().ok());
-            let known = self.places.get(path).filter(|it| it.identity == identity && it.offset <= about.len());
+            let known =
+                self.places.get(path).filter(|it| it.identity == identity && it.offset <= about.len());
             let from = known.map_or(0, |place| place.offset);
             let settled = about.modified()?.elapsed().is_ok_and(|still| still > SETTLED);
             let (new, offset, cut) = lines_of(&file, from, settled)?;
@@ -143,7 +146,8 @@ fn lines_of(file: &File, from: u64, finished: bool) -> Result<(Vec<String>, u64,
     let first = if cut { bytes[..end].iter().position(is_break).map_or(end, |at| at + 1) } else { 0 };
     let text = String::from_utf8_lossy(&bytes[first..end]);
     // One more than can be asked for, which shows that there were too many.
-    let mut lines: Vec<String> = without_keys(&text).rev().take(MOST_LOG_LINES + 1).map(str::to_owned).collect();
+    let mut lines: Vec<String> =
+        without_keys(&text).rev().take(MOST_LOG_LINES + 1).map(str::to_owned).collect();
     lines.reverse();
     Ok((lines, if end == 0 { from } else { start + end as u64 }, cut))
 }
@@ -153,7 +157,8 @@ fn without_keys(text: &str) -> impl DoubleEndedIterator<Item = &str> {
     let mut in_key = false;
     let kept = text.lines().filter_map(|line| {
         if !line.contains("PRIVATE KEY-----") {
-            let is_base64 = |word: &str| word.bytes().all(|it| it.is_ascii_alphanumeric() || b"+/=".contains(&it));
+            let is_base64 =
+                |word: &str| word.bytes().all(|it| it.is_ascii_alphanumeric() || b"+/=".contains(&it));
             in_key = in_key && line.rsplit(' ').next().is_some_and(is_base64);
             return (!in_key).then_some(line);
         }
@@ -175,13 +180,21 @@ mod tests {
         let machine = Machine::bare();
         let path = machine.root.at("/k3s.log");
         let append = |text: &str| {
-            File::options().create(true).append(true).open(&path).unwrap().write_all(text.as_bytes()).unwrap();
+            File::options()
+                .create(true)
+                .append(true)
+                .open(&path)
+                .unwrap()
+                .write_all(text.as_bytes())
+                .unwrap();
         };
         let mut feed = Feed::file(path.clone());
         assert!(feed.latest(2).await.unwrap().is_empty());
         append("one\ntwo\nhalf a sec");
         assert_eq!(feed.news().await.unwrap(), ["one", "two"]);
-        append("ret\n-----BEGIN EC PRIVATE KEY-----\nMHcCAQEE\nAwEH==\n-----END EC PRIVATE KEY-----\nthree\n");
+        append(
+            "ret\n-----BEGIN EC PRIVATE KEY-----\nMHcCAQEE\nAwEH==\n-----END EC PRIVATE KEY-----\nthree\n",
+        );
         assert_eq!(feed.news().await.unwrap(), ["half a secret", "[a private key]", "three"]);
         assert_eq!(Feed::file(path.clone()).latest(1).await.unwrap(), ["three"]);
         machine.write("/k3s.log", "rotated\n");
@@ -193,7 +206,8 @@ mod tests {
     #[tokio::test]
     async fn the_journal_is_followed_by_its_cursor() {
         let machine = Machine::bare();
-        let answers = "case $5 in --lines=1) echo old; echo '-- cursor: a';; *=a) echo new; echo '-- cursor: b';;
+        let answers =
+            "case $5 in --lines=1) echo old; echo '-- cursor: a';; *=a) echo new; echo '-- cursor: b';;
                        *=b) echo '-- cursor: elsewhere';; *) exit 1;; esac";
         machine.program("journalctl", answers);
         let mut feed = Feed::journal(&machine.root, "k3s", "cat");

@@ -32,7 +32,12 @@ pub async fn serve(agent: &Agent, link: &Link) {
             if asked.has_changed().unwrap_or(false) {
                 for request in asked.borrow_and_update().iter() {
                     if readings.iter().all(|reading| reading.request.id != request.id) {
-                        readings.push(Reading { request: request.clone(), feed: None, batches: 0, sent: None });
+                        readings.push(Reading {
+                            request: request.clone(),
+                            feed: None,
+                            batches: 0,
+                            sent: None,
+                        });
                     }
                 }
             }

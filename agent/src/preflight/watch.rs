@@ -74,8 +74,11 @@ impl Watcher<'_> {
         let lines: Vec<String> = troubles.iter().map(|finding| finding.log_line()).collect();
         if lines != self.told {
             lines.iter().filter(|line| !self.told.contains(line)).for_each(|line| self.agent.board.log(line));
-            let failed = troubles.iter().filter(|it| it.outcome == Outcome::Failure).map(|it| it.check).collect();
-            self.agent.board.post(|posts| (posts.suspicion, posts.failed_checks) = (summary(&troubles), failed));
+            let failed =
+                troubles.iter().filter(|it| it.outcome == Outcome::Failure).map(|it| it.check).collect();
+            self.agent
+                .board
+                .post(|posts| (posts.suspicion, posts.failed_checks) = (summary(&troubles), failed));
             self.told = lines;
         }
     }

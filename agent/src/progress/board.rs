@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 use muster_common::ids::{NodeName, TaskId};
 use muster_common::timestamp::Timestamp;
 use muster_common::wire::{
-    AddonReport, Assignment, Check, Drift, Facts, Generation, NodeState, Reason, Report, Standing, Step, StepState,
-    TaskOutcome,
+    AddonReport, Assignment, Check, Drift, Facts, Generation, NodeState, Reason, Report, Standing, Step,
+    StepState, TaskOutcome,
 };
 use tokio::sync::watch;
 

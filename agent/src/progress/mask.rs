@@ -1,7 +1,7 @@
 //! Keeping secrets out of what the node says.
 
 use muster_common::text::printable;
-use muster_common::wire::{Assignment, Host, Pending, Reason};
+use muster_common::wire::{Addons, Assignment, Host, Pending, Reason};
 use serde_json::Value;
 
 const MASKED: &str = "[secret]";
@@ -12,6 +12,8 @@ const LONGEST_LINE: usize = 600;
 /// How the tokens of muster and k3s begin, and k0s's, which is base64 of gzip.
 const TOKEN_STARTS: [&str; 3] = ["mst1.", "K10", "H4sI"];
 const SHORTEST_TOKEN: usize = 40;
+/// Of OpenSSL, OpenSSH and base64.
+const PEM_WIDTHS: [usize; 3] = [64, 70, 76];
 
 #[derive(Default)]
 pub struct Mask {
@@ -30,11 +32,20 @@ impl Mask {
         }
         if let Pending::Ready(setup) = &assignment.setup {
             self.learn_host(&setup.host);
+            self.learn_addons(&setup.addons);
             setup.settings.config.iter().for_each(|(key, value)| self.learn_setting(key, value));
             setup.settings.flags.iter().for_each(|flag| self.learn_named("", flag));
             self.learn_setting("", &serde_json::to_value(&setup.settings.registries).unwrap_or_default());
             self.learn_setting("", &serde_json::to_value(&setup.settings.proxy).unwrap_or_default());
         }
+    }
+
+    /// Only long values, since a Secret may also hold ordinary words such as `true`.
+    fn learn_addons(&mut self, addons: &Addons) {
+        let hidden = addons.objects.iter().flat_map(|object| &object.hidden);
+        let lines = hidden.flat_map(|secret| secret.expose().lines()).map(str::trim);
+        self.secrets.extend(lines.filter(|line| line.len() >= SHORTEST_PART).map(str::to_owned));
+        self.put_in_order();
     }
 
     pub fn learn_host(&mut self, host: &Host) {
@@ -122,6 +133,10 @@ impl Mask {
             self.secrets.extend(value.filter(|value| value.len() >= SHORTEST_SECRET).map(str::to_owned));
             self.secrets.extend(parts.filter(|part| part.len() >= SHORTEST_PART).map(str::to_owned));
         }
+        self.put_in_order();
+    }
+
+    fn put_in_order(&mut self) {
         self.secrets.sort_unstable_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
         self.secrets.dedup();
     }
@@ -136,7 +151,7 @@ impl Mask {
         let tokens = text.split(|c| !in_token(c)).filter(|word| {
             word.len() >= SHORTEST_TOKEN && TOKEN_STARTS.iter().any(|start| word.starts_with(start))
         });
-        let secrets = tokens.chain(self.secrets.iter().map(String::as_str));
+        let secrets = tokens.chain(line_of_pem(text)).chain(self.secrets.iter().map(String::as_str));
         let hide =
             |text: String, secret| if text.contains(secret) { text.replace(secret, MASKED) } else { text };
         let text = secrets.fold(text.to_owned(), hide);
@@ -144,6 +159,14 @@ impl Mask {
         let hide = |text: String, password| text.replace(&format!(":{password}@"), &format!(":{MASKED}@"));
         printable(&url_passwords(&text).fold(text.clone(), hide), LONGEST_LINE)
     }
+}
+
+/// A reading may begin or end within a key, so its lines must be known without its first and last.
+fn line_of_pem(text: &str) -> Option<&str> {
+    let word = text.split_whitespace().next_back()?;
+    let is_base64 = word.bytes().all(|it| it.is_ascii_alphanumeric() || b"+/=".contains(&it));
+    let is_no_digest = word.contains(char::is_uppercase) && word.contains(char::is_lowercase);
+    (PEM_WIDTHS.contains(&word.len()) && is_base64 && is_no_digest).then_some(word)
 }
 
 fn is_secret(name: &str, value: &str) -> bool {
@@ -195,6 +218,8 @@ mod tests {
             ("token=H4sIAAAAAAAC/2xUTY+jOBC98yvyB3rGNmEyibSHDjYQ", "token=[secret]"),
             ("GET http://me:p@w@proxy:3128/a failed", "GET http://me:[secret]@proxy:3128/a failed"),
             ("oci://registry:5000/a@sha256:1", "oci://registry:5000/a@sha256:1"),
+            ("sh[7]: MHcCAQEEIBkg4LVWM9nuwNSk3yByxZpYRTBnVJk5GkMnNaWPKrn+oAoGCCqGSM49", "sh[7]: [secret]"),
+            (&"0f".repeat(32), &"0f".repeat(32)),
             ("K10 is a \x1b[2Jprefix", "K10 is a  [2Jprefix"),
         ] {
             assert_eq!(mask.apply(text), shown);
@@ -228,12 +253,12 @@ mod tests {
             "flags": ["--etcd-s3-secret-key=kkkk"],
         });
         let mut assignment = assignment(Distro::K0s, Role::Worker);
-        assignment.setup =
-            serde_json::from_value(json!({"ready": {"host": host, "settings": settings}})).unwrap();
+        let secret = json!({"title": "", "apiVersion": "v1", "kind": "Secret", "name": "a", "body": "", "hidden": ["llllllll", "plain"]});
+        let setup = json!({"host": host, "settings": settings, "addons": {"objects": [secret]}});
+        assignment.setup = serde_json::from_value(json!({"ready": setup})).unwrap();
         let mut mask = Mask::default();
         mask.learn_assignment(&assignment);
-        let secrets =
-            "$6$salt$aaaaaaaaaaaaaaaaaaaaaaaa bbbb cccc dd%40dd dd@dd eeee ffff gggg hhhh iiii jjjj kkkk";
-        assert_eq!(mask.apply(&format!("{secrets} /plain")), format!("{}/plain", "[secret] ".repeat(12)));
+        let secrets = "$6$salt$aaaaaaaaaaaaaaaaaaaaaaaa bbbb cccc dd%40dd dd@dd eeee ffff gggg hhhh iiii jjjj kkkk llllllll";
+        assert_eq!(mask.apply(&format!("{secrets} /plain")), format!("{}/plain", "[secret] ".repeat(13)));
     }
 }

@@ -35,7 +35,8 @@ impl Meter {
         // These are narrower on 32-bit machines.
         #[allow(clippy::unnecessary_cast)]
         let (used, free) = disk.map_or((0, 0), |disk| {
-            let (block, used) = (disk.fragment_size() as u64, disk.blocks().saturating_sub(disk.blocks_free()));
+            let (block, used) =
+                (disk.fragment_size() as u64, disk.blocks().saturating_sub(disk.blocks_free()));
             (used as u64 * block, disk.blocks_available() as u64 * block)
         });
         self.usage = Usage {
@@ -73,7 +74,10 @@ mod tests {
         };
         assert_eq!(after("cpu  5 0 5 80 10 0 0 0 5 0\ncpu0 1 1").cpu_percent, 10);
         let usage = after("cpu  70 0 15 100 15 0 0 0 50 0\ncpu0 1 1");
-        assert_eq!((usage.cpu_percent, usage.memory_used_bytes, usage.memory_bytes), (75, 409_600, 1_024_000));
+        assert_eq!(
+            (usage.cpu_percent, usage.memory_used_bytes, usage.memory_bytes),
+            (75, 409_600, 1_024_000)
+        );
         assert!(0 < usage.disk_bytes && usage.disk_used_bytes <= usage.disk_bytes);
     }
 }

@@ -9,7 +9,8 @@ pub struct Cookie {
     pub lifetime: Duration,
 }
 
-pub const SESSION: Cookie = Cookie { name: "__Host-muster-session", lifetime: Duration::from_secs(12 * 3600) };
+pub const SESSION: Cookie =
+    Cookie { name: "__Host-muster-session", lifetime: Duration::from_secs(12 * 3600) };
 /// Lasts while the browser is away at the OIDC provider.
 pub const ATTEMPT: Cookie = Cookie { name: "__Host-muster-oidc", lifetime: Duration::from_secs(600) };
 
@@ -32,6 +33,9 @@ impl Cookie {
     /// Lax, because a strict cookie is not sent on the way back from the provider, or with a link from a chat.
     fn header(&self, value: &str, lifetime: Duration) -> (HeaderName, String) {
         let (name, seconds) = (self.name, lifetime.as_secs());
-        (header::SET_COOKIE, format!("{name}={value}; Path=/; Max-Age={seconds}; Secure; HttpOnly; SameSite=Lax"))
+        (
+            header::SET_COOKIE,
+            format!("{name}={value}; Path=/; Max-Age={seconds}; Secure; HttpOnly; SameSite=Lax"),
+        )
     }
 }

@@ -32,7 +32,9 @@ impl ApiTokenName {
             )));
         }
         text.parse::<PoolName>().map(|_| Self(text.to_owned())).map_err(|_| {
-            Error::bad_request("an API token's name has up to 63 lower-case letters, digits and inner hyphens")
+            Error::bad_request(
+                "an API token's name has up to 63 lower-case letters, digits and inner hyphens",
+            )
         })
     }
 

@@ -7,7 +7,9 @@ use axum::routing::{get, post};
 use axum::{Extension, Json, Router};
 use muster_common::digest::Sha256;
 use muster_common::timestamp::Timestamp;
-use muster_common::wire::{Clock, Enroll, Identity, LOGS_HEADER, Renew, Report, TUNNEL_HEADER, USAGE_HEADER, route};
+use muster_common::wire::{
+    Clock, Enroll, Identity, LOGS_HEADER, Renew, Report, TUNNEL_HEADER, USAGE_HEADER, route,
+};
 use serde::Deserialize;
 
 use super::callers::{Member, Renewer};

@@ -26,12 +26,14 @@ pub async fn require_operator(
     next: Next,
 ) -> Result<Response> {
     let (method, headers) = (request.method(), request.headers());
-    let authorization = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+    let authorization =
+        headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
     let (name, role) = match authorization.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) {
         Some((_, token)) => coordinator.token_holder(Sha256::of(token.trim())).await?,
         None => {
             let visitor = coordinator.visitor(headers).await?.ok_or_else(|| {
-                let message = "this route needs `Authorization: Bearer TOKEN`, or a session that has not ended";
+                let message =
+                    "this route needs `Authorization: Bearer TOKEN`, or a session that has not ended";
                 Error::refused(RefusalCode::Unauthorized, message)
             })?;
             if !matches!(*method, Method::GET | Method::HEAD)

@@ -12,13 +12,13 @@ mod api_tokens;
 mod approval;
 mod callers;
 mod files;
-mod metrics;
 mod logs;
+mod metrics;
 mod operators;
 mod public;
 mod rollouts;
-mod spec;
 mod sign_in;
+mod spec;
 mod talos;
 
 use std::net::IpAddr;
@@ -89,7 +89,9 @@ async fn finish_changes(request: Request, next: Next) -> Response {
 async fn as_refusal(response: Response) -> Response {
     let kind = response.headers().get(header::CONTENT_TYPE).and_then(|kind| kind.to_str().ok());
     let is_ours = kind.is_some_and(|kind| kind == "application/json" || kind.starts_with("text/html"));
-    if is_ours || !response.status().is_client_error() || response.status() == StatusCode::RANGE_NOT_SATISFIABLE
+    if is_ours
+        || !response.status().is_client_error()
+        || response.status() == StatusCode::RANGE_NOT_SATISFIABLE
     {
         return response;
     }

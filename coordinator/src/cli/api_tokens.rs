@@ -41,13 +41,16 @@ impl ApiTokenCommand {
                 let expires_in_seconds = expires.map(|lifetime| lifetime.as_secs());
                 let request = ApiTokenRequest { name, role, expires_in_seconds };
                 let new: NewApiToken = client.post(&["api-tokens"], &request).await?;
-                eprintln!("It is shown this once. Give it to `muster login URL`, MUSTER_TOKEN or the dashboard.");
+                eprintln!(
+                    "It is shown this once. Give it to `muster login URL`, MUSTER_TOKEN or the dashboard."
+                );
                 output.print(&new, |new| format!("{}\n", new.token.expose()))
             }
             Self::List { output } => {
                 let tokens: Vec<ApiToken> = client.get(&["api-tokens"], None).await?;
                 let head = ["NAME", "ROLE", "AGE", "BY", "EXPIRES"].map(str::to_owned);
-                output.print(&tokens, |tokens| output::table([head].into_iter().chain(tokens.iter().map(row))))
+                output
+                    .print(&tokens, |tokens| output::table([head].into_iter().chain(tokens.iter().map(row))))
             }
             Self::Revoke { name } => {
                 let name = ApiTokenName::parse(&name).map_err(Error::into_anyhow)?;

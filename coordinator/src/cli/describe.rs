@@ -63,7 +63,11 @@ fn describe_usage(usage: Usage) -> String {
     let gib = |bytes: u64| bytes as f64 / f64::from(1 << 30);
     let share = |used, all| format!("{:.1} of {:.1} GiB", gib(used), gib(all));
     let memory = share(usage.memory_used_bytes, usage.memory_bytes);
-    format!("CPU {}%, memory {memory}, disk {}", usage.cpu_percent, share(usage.disk_used_bytes, usage.disk_bytes))
+    format!(
+        "CPU {}%, memory {memory}, disk {}",
+        usage.cpu_percent,
+        share(usage.disk_used_bytes, usage.disk_bytes)
+    )
 }
 
 fn describe(node: &NodeStatus) -> String {

@@ -125,5 +125,6 @@ fn event_row(event: &Event) -> [String; 4] {
 fn names(message: &str, actor: &str) -> bool {
     let in_word = |c: char| c.is_alphanumeric() || c == '-';
     let mut found = message.match_indices(actor);
-    found.any(|(at, _)| !message[..at].ends_with(in_word) && !message[at + actor.len()..].starts_with(in_word))
+    found
+        .any(|(at, _)| !message[..at].ends_with(in_word) && !message[at + actor.len()..].starts_with(in_word))
 }

@@ -40,7 +40,7 @@ pub struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run the coordinator
-    Serve(serve::Serve),
+    Serve(Box<serve::Serve>),
     /// Check a spec, without a coordinator
     Validate(spec_file::Validate),
     /// Turn a k0sctl.yaml, a k3s config.yaml or a #cloud-config into a spec

@@ -38,13 +38,15 @@ impl Serve {
             archive.hand_to(&server.coordinator).await?;
         }
         let next = match request {
-            Some((request, _)) => match acting_as(ADMIN.to_owned(), apply(&server, &cluster, request)).await {
-                // An outdated file must not take the coordinator away from running clusters.
-                Err(Error::Refused(refusal)) if refusal.code == RefusalCode::Conflict => {
-                    format!("The spec was not applied: {refusal}\n")
+            Some((request, _)) => {
+                match acting_as(ADMIN.to_owned(), apply(&server, &cluster, request)).await {
+                    // An outdated file must not take the coordinator away from running clusters.
+                    Err(Error::Refused(refusal)) if refusal.code == RefusalCode::Conflict => {
+                        format!("The spec was not applied: {refusal}\n")
+                    }
+                    applied => applied.map_err(Error::into_anyhow)?,
                 }
-                applied => applied.map_err(Error::into_anyhow)?,
-            },
+            }
             None => next_steps(&server).await.map_err(Error::into_anyhow)?,
         };
         output::text(&format!("{}\n{next}\n", greeting(&server)))?;

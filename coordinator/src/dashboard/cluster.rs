@@ -61,12 +61,13 @@ fn summary(viewer: &Viewer, cluster: &ClusterStatus) -> Markup {
 }
 
 fn rollout(viewer: &Viewer, rollout: &RolloutStatus) -> Markup {
-    let (verb, label) = if rollout.state == RolloutState::Paused { ("resume", "Resume") } else { ("pause", "Pause") };
+    let (verb, label) =
+        if rollout.state == RolloutState::Paused { ("resume", "Resume") } else { ("pause", "Pause") };
     html! {
         section id="rollout" class={ "callout " (Tone::of_rollout(rollout.state).class()) } {
             h2 { "The rollout is " (rollout.state.as_str()) ", with " (rollout.left) " to go" }
             (cause_and_fix(&rollout.reason, rollout.fix.as_deref()))
-            @for turn in rollout.turns.iter().take(10) { p class="faint" { (turn.describe()) ", since " (when(turn.since)) } }
+            @for turn in rollout.turns.iter().take(10) { p class="faint" { (turn.describe()) ", begun " (when(turn.since)) } }
             @if viewer.is_admin() {
                 button data-method="POST" data-path={ "clusters/" (rollout.cluster) "/rollout/" (verb) } { (label) }
             }

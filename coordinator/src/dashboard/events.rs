@@ -37,7 +37,11 @@ impl Filter {
     }
 }
 
-pub async fn page(viewer: Viewer, State(coordinator): State<Shared>, Query(filter): Query<Filter>) -> Response {
+pub async fn page(
+    viewer: Viewer,
+    State(coordinator): State<Shared>,
+    Query(filter): Query<Filter>,
+) -> Response {
     viewer.show(Section::Events, "Events", content(&coordinator, &filter).await)
 }
 
@@ -47,7 +51,8 @@ async fn content(coordinator: &Shared, filter: &Filter) -> Result<Markup> {
     let sought = filter.q.trim().to_lowercase();
     let limit = if sought.is_empty() && filter.kind.is_empty() { SHOWN as u32 } else { SEARCHED };
     let events = coordinator.store().read().await?.events(within, limit).await?;
-    let shown: Vec<_> = events.iter().rev().filter(|event| filter.admits(event, &sought)).take(SHOWN).collect();
+    let shown: Vec<_> =
+        events.iter().rev().filter(|event| filter.admits(event, &sought)).take(SHOWN).collect();
     Ok(html! {
         (heading(&[], html! { "Events" }, html! {}))
         form class="filter" role="search" data-filter {
@@ -72,8 +77,12 @@ async fn content(coordinator: &Shared, filter: &Filter) -> Result<Markup> {
 fn tone(kind: EventKind) -> Tone {
     use EventKind::*;
     match kind {
-        EnrollmentRefused | NodeFailed | NodeOffline | ArtifactFailed | BackupFailed | RemovalFailed => Tone::Bad,
-        EnrollmentWaiting | NodeDegraded | JoinStalled | RolloutPaused | StoreOutdated | ExpiryNear => Tone::Warn,
+        EnrollmentRefused | NodeFailed | NodeOffline | ArtifactFailed | BackupFailed | RemovalFailed => {
+            Tone::Bad
+        }
+        EnrollmentWaiting | NodeDegraded | JoinStalled | RolloutPaused | StoreOutdated | ExpiryNear => {
+            Tone::Warn
+        }
         NodeReady | Founded | RolloutFinished => Tone::Good,
         _ => Tone::Idle,
     }

@@ -20,7 +20,11 @@ pub struct Setback {
     problem: Option<String>,
 }
 
-pub async fn page(State(coordinator): State<Shared>, Query(setback): Query<Setback>, parts: Parts) -> Response {
+pub async fn page(
+    State(coordinator): State<Shared>,
+    Query(setback): Query<Setback>,
+    parts: Parts,
+) -> Response {
     // Only these words, so that a link cannot put its own on the page.
     let problem = setback.problem.map(|code| match code.as_str() {
         "denied" => "Your account has no role here. Ask an admin to give it one.",

@@ -11,6 +11,7 @@ use super::attention::{admission_buttons, api_path};
 use super::frame::{Section, Viewer};
 use super::parts::{Tone, cause_and_fix, fields, heading, meter, node_badge, text, when};
 use super::waterfall::{Axis, bars_of};
+use crate::cli::output::age;
 use crate::error::{Error, Result};
 use crate::fleet::{ClusterStatus, NodeStatus};
 
@@ -27,9 +28,13 @@ async fn content(viewer: &Viewer, coordinator: &Shared, cluster: &str, name: &st
     let node = overview.nodes.iter().find(|node| node.name.as_str() == name);
     let node = node.ok_or_else(|| Error::not_found(format!("{cluster} has no node {name}, or no longer")))?;
     let usage = coordinator.usage(&node.id).filter(|_| node.state != NodeState::Offline);
+    let can_retry = match &node.talos {
+        Some(talos) => talos.config_fetched_at.is_some(),
+        None => coordinator.cluster_named(cluster).await?.state.control.has_stalled(&node.id),
+    };
     Ok(html! {
         div id={ "node-" (node.id) } data-live {
-            (summary(viewer, node))
+            (summary(viewer, node, can_retry))
             div class="cards" {
                 section class="card" { h2 { "Machine" } (machine(node)) }
                 section class="card" { h2 { "Load" } (load(usage)) }
@@ -42,9 +47,8 @@ async fn content(viewer: &Viewer, coordinator: &Shared, cluster: &str, name: &st
     })
 }
 
-fn summary(viewer: &Viewer, node: &NodeStatus) -> Markup {
+fn summary(viewer: &Viewer, node: &NodeStatus, can_retry: bool) -> Markup {
     let (name, cluster) = (&node.name, format!("/clusters/{}", node.cluster));
-    let can_retry = node.talos.is_some() || (node.role.is_controller() && !node.joined);
     let actions = html! {
         a class="button" href={ "/events?cluster=" (node.cluster) "&q=" (name) } { "Events" }
         (admission_buttons(viewer, node))
@@ -60,7 +64,7 @@ fn summary(viewer: &Viewer, node: &NodeStatus) -> Markup {
         (heading(&[("/", "Fleet"), (&cluster, node.cluster.as_str())], html! { (name) (node_badge(node)) }, actions))
         ul class="line" {
             li { (node.role) " in pool " (node.pool) }
-            li { (node.state) " since " (when(node.since)) }
+            li { (node.state) " for " (age(node.since)) }
             @if node.state != NodeState::Ready { li { "at step " (node.step) } }
         }
         @if !node.reason.is_empty() {
@@ -128,7 +132,11 @@ fn config(node: &NodeStatus, cluster: &ClusterStatus) -> Markup {
             @for what in &deviation.what { div { (what) span class="faint" { " " (verb) " " (when(deviation.at)) } } }
         }
     };
-    let standing = if node.up_to_date { "up to date".to_owned() } else { format!("the spec is at {}", cluster.spec_revision) };
+    let standing = if node.up_to_date {
+        "up to date".to_owned()
+    } else {
+        format!("the spec is at {}", cluster.spec_revision)
+    };
     let expiry = |at: Timestamp| html! { "expiry " (when(at)) };
     fields([
         ("Generation", node.generation.map(|it| html! { (it) ", " (standing) })),

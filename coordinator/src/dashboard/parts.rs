@@ -32,7 +32,9 @@ impl Tone {
         match node.state {
             _ if node.disabled => Self::Idle,
             NodeState::Ready => Self::Good,
-            NodeState::Preparing | NodeState::Starting | NodeState::Waiting | NodeState::Removing => Self::Busy,
+            NodeState::Preparing | NodeState::Starting | NodeState::Waiting | NodeState::Removing => {
+                Self::Busy
+            }
             NodeState::Pending | NodeState::Degraded => Self::Warn,
             NodeState::Failed | NodeState::Offline => Self::Bad,
         }
@@ -70,8 +72,11 @@ pub fn node_link(node: &NodeStatus) -> Markup {
 /// As "3m ago" or "in 89d".
 pub fn when(at: Timestamp) -> Markup {
     let now = Timestamp::now();
-    let text =
-        if at > now { format!("in {}", short(at.since(now))) } else { format!("{} ago", short(now.since(at))) };
+    let text = if at > now {
+        format!("in {}", short(at.since(now)))
+    } else {
+        format!("{} ago", short(now.since(at)))
+    };
     html! { time datetime=(at) title=(at) { (text) } }
 }
 

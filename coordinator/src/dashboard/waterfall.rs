@@ -53,15 +53,16 @@ pub fn bars_of(node: &NodeStatus, now: Timestamp) -> Vec<Bar<'_>> {
 
 /// Without the steps that first ran after the node was ready.
 fn bars(steps: &[StepTiming], enrolled: i64, now: i64) -> Vec<Bar<'_>> {
-    let took = |step: &StepTiming| step.duration_ms.map(|millis| i64::from(u32::try_from(millis).unwrap_or(u32::MAX)));
+    let took = |step: &StepTiming| {
+        step.duration_ms.map(|millis| i64::from(u32::try_from(millis).unwrap_or(u32::MAX)))
+    };
     let Some(first) = steps.first() else { return Vec::new() };
     let began = first.started_at.millis();
     let enrolling = began - CLOCK_SLACK..=began + took(first).unwrap_or(0) + CLOCK_SLACK;
     let shift = if enrolling.contains(&enrolled) { 0 } else { enrolled - began - took(first).unwrap_or(0) };
     let (mut bars, mut done) = (Vec::<Bar<'_>>::new(), i64::MAX);
     for timing in steps {
-        let (earliest, busy_until) =
-            bars.last().map_or((i64::MIN, now), |last| (last.start, last.end));
+        let (earliest, busy_until) = bars.last().map_or((i64::MIN, now), |last| (last.start, last.end));
         let shifted = timing.started_at.millis() + shift;
         // The node's clock may have been set since its first step.
         let start = if (earliest..=now + CLOCK_SLACK).contains(&shifted) { shifted } else { busy_until };
@@ -74,12 +75,15 @@ fn bars(steps: &[StepTiming], enrolled: i64, now: i64) -> Vec<Bar<'_>> {
         }
         bars.push(Bar { timing, start, end });
     }
+    // A step that has left the spec never ends, and must not grow for ever.
+    bars.iter_mut().for_each(|bar| bar.end = bar.end.min(done));
     bars
 }
 
 /// The first and the last instant of one node, and whether it has finished.
 fn extent(bars: &[Bar<'_>]) -> Option<(i64, i64, bool)> {
-    let finished = bars.iter().any(|bar| bar.timing.name == Step::READY && bar.timing.state == StepState::Done);
+    let finished =
+        bars.iter().any(|bar| bar.timing.name == Step::READY && bar.timing.state == StepState::Done);
     Some((bars.first()?.start, bars.iter().map(|bar| bar.end).max()?, finished))
 }
 
@@ -183,7 +187,12 @@ mod tests {
 
     fn step(name: &'static str, start: i64, took: Option<u64>) -> StepTiming {
         let state = if took.is_some() { StepState::Done } else { StepState::Running };
-        StepTiming { name: Step::named(name), state, started_at: Timestamp::from_millis(start), duration_ms: took }
+        StepTiming {
+            name: Step::named(name),
+            state,
+            started_at: Timestamp::from_millis(start),
+            duration_ms: took,
+        }
     }
 
     /// Enrolled a minute ago, and counted from then.
@@ -203,6 +212,9 @@ mod tests {
         let steps =
             [step("enroll", right, Some(1)), step("ready", right + 1, Some(9)), step("files", NOW, Some(5))];
         assert_eq!(placed(&steps), [(0, 1), (1, 10)]);
+        let steps =
+            [step("enroll", right, Some(1)), step("run", right + 1, None), step("ready", right + 2, Some(8))];
+        assert_eq!(placed(&steps), [(0, 1), (1, 10 + CLOCK_SLACK), (2, 10)]);
     }
 
     #[test]

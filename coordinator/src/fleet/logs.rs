@@ -47,7 +47,9 @@ impl Readings {
         let mut changes = self.0.subscribe();
         loop {
             let mut requests = Vec::new();
-            for entry in changes.borrow_and_update().iter().filter(|it| it.node == *node && it.next_batch == 0) {
+            for entry in
+                changes.borrow_and_update().iter().filter(|it| it.node == *node && it.next_batch == 0)
+            {
                 if understood {
                     requests.push(entry.request.clone());
                     continue;
@@ -81,10 +83,13 @@ impl Readings {
             return Ok(());
         }
         let piece = match &batch.end {
-            Some(LogEnd::Failed(why)) => {
-                Err(Error::unavailable(format!("{name} cannot send this log: {}", printable(why, LONGEST_LINE))))
+            Some(LogEnd::Failed(why)) => Err(Error::unavailable(format!(
+                "{name} cannot send this log: {}",
+                printable(why, LONGEST_LINE)
+            ))),
+            end => {
+                Ok((batch.lines.iter().map(|it| printable(it, LONGEST_LINE) + "\n").collect(), end.is_some()))
             }
-            end => Ok((batch.lines.iter().map(|it| printable(it, LONGEST_LINE) + "\n").collect(), end.is_some())),
         };
         pieces.send_timeout(piece, READER_LIMIT).await.map_err(|_| {
             self.close(&batch.id);

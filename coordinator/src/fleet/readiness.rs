@@ -24,8 +24,8 @@ impl Coordinator {
 
     async fn statuses_of(self: &Arc<Self>, group: ClusterGroup) -> Result<Vec<ClusterStatus>> {
         let ClusterGroup::Talos = group else { return self.cluster_statuses(None).await };
-        let looks = self.talos_clusters().await?.into_iter().map(|cluster| self.talos_status(cluster));
-        Ok(try_join_all(looks).await?.into_iter().map(|(status, _)| status).collect())
+        let looks = self.talos_clusters().await?.into_iter().map(|cluster| self.clone().look_at(cluster));
+        Ok(try_join_all(looks).await?.into_iter().map(|overview| overview.status.clone()).collect())
     }
 
     async fn note_readiness(self: &Arc<Self>, group: ClusterGroup) -> Result<()> {

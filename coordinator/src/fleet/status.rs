@@ -10,7 +10,8 @@ use muster_common::ids::{ClusterName, NodeId, NodeName, PoolName};
 use muster_common::spec::talos::AnyDistro;
 use muster_common::timestamp::Timestamp;
 use muster_common::wire::{
-    ApprovalCode, AwsInstanceId, Drift, Facts, NodeState, Reason, Step, StepTiming, UnfinishedAddon, Usage, Work,
+    ApprovalCode, AwsInstanceId, Drift, Facts, NodeState, Reason, Step, StepTiming, UnfinishedAddon, Usage,
+    Work,
 };
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;

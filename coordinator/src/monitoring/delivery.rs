@@ -69,7 +69,10 @@ impl Receiver {
             Ok(status) if status.is_success() => Ok(()),
             Ok(status) => {
                 let is_busy = matches!(status, StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS);
-                Err(Failure { cause: format!("it answered {status}"), may_pass: is_busy || status.is_server_error() })
+                Err(Failure {
+                    cause: format!("it answered {status}"),
+                    may_pass: is_busy || status.is_server_error(),
+                })
             }
             Err(error) => {
                 Err(Failure { cause: anyhow!(error.without_url()).root_cause().to_string(), may_pass: true })

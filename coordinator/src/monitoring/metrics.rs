@@ -23,13 +23,15 @@ const CLUSTER: Metric = ("muster_cluster_info", "A cluster's distro, and the rel
 const READY: Metric = ("muster_cluster_ready", "1 if the cluster is ready, as `muster wait` sees it.");
 const NODES: Metric = ("muster_nodes", "Admitted nodes, by state.");
 const EXPECTED: Metric = ("muster_nodes_expected", "Nodes that the pool should have.");
-const WAITING: Metric = ("muster_nodes_awaiting_admission", "Newcomers that wait for a seat or for approval.");
+const WAITING: Metric =
+    ("muster_nodes_awaiting_admission", "Newcomers that wait for a seat or for approval.");
 const ROLLOUT: Metric = ("muster_rollout_state", "1 for the state that the cluster's rollout is in.");
 const ROLLOUT_FAILED: Metric = ("muster_rollout_failed", "1 if a failure has paused the rollout.");
 const ROLLOUT_LEFT: Metric = ("muster_rollout_nodes_left", "Nodes that the rollout has yet to reach.");
 const EXPIRY: Metric =
     ("muster_certificate_expiry_timestamp_seconds", "When the first certificate of this kind lapses.");
-const BACKUP: Metric = ("muster_last_backup_timestamp_seconds", "When the latest backup was taken; 0 if never.");
+const BACKUP: Metric =
+    ("muster_last_backup_timestamp_seconds", "When the latest backup was taken; 0 if never.");
 const DELIVERED: Metric = ("muster_webhook_delivered_total", "Messages that the webhook has taken.");
 const FAILURES: Metric = ("muster_webhook_failures_total", "Tries of the webhook that failed.");
 const LOST: Metric = ("muster_webhook_lost_total", "Messages that were given up on, or met a full queue.");
@@ -117,7 +119,9 @@ impl Coordinator {
             }
         }
         if let Some(tally) = self.equipment.webhook.as_ref().map(|webhook| &webhook.tally) {
-            for (metric, count) in [(DELIVERED, &tally.delivered), (FAILURES, &tally.failed_tries), (LOST, &tally.lost)] {
+            for (metric, count) in
+                [(DELIVERED, &tally.delivered), (FAILURES, &tally.failed_tries), (LOST, &tally.lost)]
+            {
                 page.add(metric, &[], count.load(Ordering::Relaxed));
             }
         }

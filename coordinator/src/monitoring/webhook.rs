@@ -54,7 +54,8 @@ pub struct Webhook {
 
 impl Webhook {
     pub fn start(options: Options) -> Result<Option<Self>> {
-        let [url, secret] = [options.webhook_url, options.webhook_secret].map(|it| it.filter(|it| !it.is_empty()));
+        let [url, secret] =
+            [options.webhook_url, options.webhook_secret].map(|it| it.filter(|it| !it.is_empty()));
         let Some(url) = url else {
             ensure!(secret.is_none(), "--webhook-secret needs --webhook-url");
             return Ok(None);
@@ -77,7 +78,7 @@ impl Webhook {
         let mut failures = self.failures.lock().expect("no holder panics");
         match event.kind {
             EventKind::ClusterReady | EventKind::NodeOffline => true,
-            EventKind::NodeFailed => {
+            EventKind::NodeFailed | EventKind::NodeDegraded => {
                 failures.retain(|_, (_, at)| at.elapsed() < FAILURE_IS_NEWS_AFTER);
                 let is_news = failures.get(&subject()).is_none_or(|(told, _)| *told != event.message);
                 failures.extend(is_news.then(|| (subject(), (event.message.clone(), Instant::now()))));
@@ -96,7 +97,9 @@ fn body(event: &Event) -> String {
     let Event { at, cluster, node, kind, message, .. } = event;
     let within = cluster.as_ref().map_or("", ClusterName::as_str);
     let text = match node {
-        Some(node) if *kind == EventKind::NodeOffline => format!("node {within}/{node} is offline: {message}"),
+        Some(node) if *kind == EventKind::NodeOffline => {
+            format!("node {within}/{node} is offline: {message}")
+        }
         Some(node) => format!("node {within}/{node} {message}"),
         None => format!("cluster {within} is {message}"),
     };
@@ -110,6 +113,15 @@ fn body(event: &Event) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_node_whose_distro_dies_is_news_once_until_it_has_been_ready() {
+        let webhook =
+            Webhook { tally: Arc::default(), queue: mpsc::channel(1).0, failures: Mutex::default() };
+        let kinds =
+            [EventKind::NodeDegraded, EventKind::NodeDegraded, EventKind::NodeReady, EventKind::NodeDegraded];
+        assert_eq!(kinds.map(|kind| webhook.is_news(&Event::new(kind, "exits"))), [true, false, false, true]);
+    }
 
     #[test]
     fn a_full_queue_loses_messages_and_holds_nobody_up() {

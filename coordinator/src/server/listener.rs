@@ -35,7 +35,12 @@ struct Entrance {
     router: Router,
 }
 
-pub async fn serve(listener: TcpListener, coordinator: Arc<Coordinator>, tls: Tls, own: Option<OwnCertificate>) {
+pub async fn serve(
+    listener: TcpListener,
+    coordinator: Arc<Coordinator>,
+    tls: Tls,
+    own: Option<OwnCertificate>,
+) {
     let entrance = Arc::new(Entrance { router: api::router(coordinator.clone()), coordinator, tls, own });
     loop {
         match listener.accept().await {

@@ -71,7 +71,8 @@ impl OwnCertificate {
             return None;
         }
         let Loaded { leaf, config, .. } = self.current();
-        verify_server_name(&ParsedCertificate::try_from(&leaf).ok()?, &ServerName::try_from(name).ok()?).ok()?;
+        verify_server_name(&ParsedCertificate::try_from(&leaf).ok()?, &ServerName::try_from(name).ok()?)
+            .ok()?;
         Some(config)
     }
 

@@ -41,7 +41,11 @@ impl Session<'_> {
         self.document(query("SELECT value FROM settings WHERE name = $1").bind(group.setting())).await
     }
 
-    pub async fn set_ready_clusters(&mut self, group: ClusterGroup, ready: &BTreeSet<ReadyCluster>) -> Result<()> {
+    pub async fn set_ready_clusters(
+        &mut self,
+        group: ClusterGroup,
+        ready: &BTreeSet<ReadyCluster>,
+    ) -> Result<()> {
         self.set_setting(group.setting(), json(ready)?).await
     }
 }

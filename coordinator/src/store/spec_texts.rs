@@ -20,7 +20,10 @@ impl Session<'_> {
 
     pub async fn set_spec_text(&mut self, id: &ClusterId, text: Option<&Secret>) -> Result<()> {
         let Some(text) = text else {
-            return self.execute(query("DELETE FROM settings WHERE name = $1").bind(place(id))).await.map(drop);
+            return self
+                .execute(query("DELETE FROM settings WHERE name = $1").bind(place(id)))
+                .await
+                .map(drop);
         };
         let sealed = self.store.key.seal(&place(id), text)?;
         self.set_setting(&place(id), sealed).await

@@ -118,7 +118,8 @@ async fn a_backup_is_encrypted_comes_only_from_a_controller_and_is_pruned() {
 
     let list: Value = serde_json::from_str(&coordinator.run("backup list -o json").await.unwrap()).unwrap();
     let taken_at: muster_common::timestamp::Timestamp = list[0]["takenAt"].as_str().unwrap().parse().unwrap();
-    let line = format!("muster_last_backup_timestamp_seconds{{cluster=\"demo\"}} {}\n", taken_at.millis() / 1000);
+    let line =
+        format!("muster_last_backup_timestamp_seconds{{cluster=\"demo\"}} {}\n", taken_at.millis() / 1000);
     coordinator.kill().await;
     coordinator.start(&[]).await;
     let metrics = async || crate::monitoring::metrics(&coordinator).await.contains(&line).then_some(());

@@ -17,7 +17,12 @@ pub async fn read_back(coordinator: &Coordinator, cluster: &str) -> (String, u64
 }
 
 /// Returns the outcome.
-pub async fn post(coordinator: &Coordinator, route: &str, text: &str, revision: u64) -> Result<Value, Refusal> {
+pub async fn post(
+    coordinator: &Coordinator,
+    route: &str,
+    text: &str,
+    revision: u64,
+) -> Result<Value, Refusal> {
     let request = json!({"spec": Content(text.into()), "keepSources": true, "ifRevision": revision});
     let response = send(coordinator.api(Method::POST, route).json(&request)).await?;
     Ok(response.json::<Value>().await.unwrap()["outcome"].take())
@@ -43,7 +48,9 @@ async fn a_spec_comes_back_as_written_and_applies_without_its_files() {
     let commented = text.replace("# why", "# why not");
     for route in ["diff", "clusters"] {
         assert_eq!(post(&coordinator, route, &commented, revision).await.unwrap(), "unchanged");
-        for (old, new) in [("all.tar", "new.tar"), ("source: x", "source: new"), ("name: demo", "name: other")] {
+        for (old, new) in
+            [("all.tar", "new.tar"), ("source: x", "source: new"), ("name: demo", "name: other")]
+        {
             let refusal = post(&coordinator, route, &text.replace(old, new), revision).await.unwrap_err();
             assert_says(&refusal.message, "send a new one with `muster apply");
         }

@@ -51,7 +51,8 @@ async fn a_log_comes_from_its_own_node_once_and_as_plain_text() {
     assert_eq!(printed.unwrap(), format!("a [2Jb c\n{}…\n", "x".repeat(601)));
 
     let mut follower = coordinator.command(&["logs", "one", "-f"]).stdout(Stdio::piped()).spawn().unwrap();
-    let (request, mut lines) = (asked(&one, true).await, BufReader::new(follower.stdout.take().unwrap()).lines());
+    let (request, mut lines) =
+        (asked(&one, true).await, BufReader::new(follower.stdout.take().unwrap()).lines());
     assert_eq!((request.source, request.follow), (LogSource::Agent, true));
     for (number, line) in (0..).zip(["first", "second"]) {
         assert!(post(&one, &request, number, line, None).await);

@@ -126,7 +126,10 @@ async fn metrics_count_nodes_by_pool_and_events_name_their_actor() {
     coordinator.apply(&spec(&pools)).await.unwrap();
     let events = coordinator.get("events").await;
     let actor = |kind: &str| events.iter().find(|event| event["kind"] == kind).unwrap()["actor"].clone();
-    assert_eq!(["cluster-applied", "token-created", "enrolled"].map(actor), [json!("admin"), json!("admin"), json!(null)]);
+    assert_eq!(
+        ["cluster-applied", "token-created", "enrolled"].map(actor),
+        [json!("admin"), json!("admin"), json!(null)]
+    );
     let table = coordinator.run("get events").await.unwrap();
     assert_says(&table, "its pool was removed or given another role (by admin)");
     assert!(!table.contains(&format!("at {K0S} (by admin)")), "{table}");

@@ -17,7 +17,10 @@ async fn a_config_is_in_no_diff_event_log_or_file() {
     assert_says(&site.run("apply -f spec.yaml").await.unwrap(), "cluster demo unchanged (talos)");
     let (text, revision) = crate::editing::read_back(&site.coordinator, "demo").await;
     assert_eq!(text, talos_spec(POOLS));
-    assert_eq!(crate::editing::post(&site.coordinator, "clusters", &text, revision).await.unwrap(), "unchanged");
+    assert_eq!(
+        crate::editing::post(&site.coordinator, "clusters", &text, revision).await.unwrap(),
+        "unchanged"
+    );
 
     site.write_configs(SECRET, &format!("  token: {SECRET}\n"));
     fs::write(site.coordinator.path("spec.yaml"), talos_spec(&POOLS.replace("count: 1", "count: 4")))

@@ -70,7 +70,8 @@ mod tests {
         let authority = Authority::new(AuthorityKeys::generate().unwrap()).unwrap();
         let start = Timestamp::from_millis(0);
         let (attempt, end) = (Attempt::begin(start), start + cookie::ATTEMPT.lifetime);
-        let resumes = |cookie: &str, now| Attempt::resume(cookie, &attempt.state(), &authority, now).is_some();
+        let resumes =
+            |cookie: &str, now| Attempt::resume(cookie, &attempt.state(), &authority, now).is_some();
         let cookie = attempt.cookie(&authority);
         assert!(resumes(&cookie, start));
         assert!(!resumes(&cookie, end));

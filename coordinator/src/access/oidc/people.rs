@@ -65,7 +65,8 @@ impl FromStr for Grantee {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let text = text.trim();
-        let is_address = text.split_once('@').is_some_and(|(user, host)| !user.is_empty() && !host.is_empty());
+        let is_address =
+            text.split_once('@').is_some_and(|(user, host)| !user.is_empty() && !host.is_empty());
         match text.strip_prefix("group:") {
             Some(group) if !group.is_empty() => Ok(Self::Group(group.to_owned())),
             None if is_address && !text.contains(['*', ' ']) => Ok(Self::Email(text.to_owned())),

@@ -116,13 +116,19 @@ fn is_loopback(url: &Url) -> bool {
 
 fn secure(text: &str) -> Result<Url> {
     let url = Url::parse(text).context("expected a URL, such as https://id.example.com")?;
-    ensure!(url.scheme() == "https" || (url.scheme() == "http" && is_loopback(&url)), "{} is not https", shown(text));
+    ensure!(
+        url.scheme() == "https" || (url.scheme() == "http" && is_loopback(&url)),
+        "{} is not https",
+        shown(text)
+    );
     Ok(url)
 }
 
 fn escaped(text: &str) -> String {
     let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-._~".contains(&byte);
-    text.bytes().map(|byte| if is_plain(byte) { char::from(byte).to_string() } else { format!("%{byte:02X}") }).collect()
+    text.bytes()
+        .map(|byte| if is_plain(byte) { char::from(byte).to_string() } else { format!("%{byte:02X}") })
+        .collect()
 }
 
 async fn fetch<T: DeserializeOwned>(request: RequestBuilder) -> Result<T> {

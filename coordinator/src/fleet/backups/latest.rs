@@ -46,7 +46,9 @@ impl Coordinator {
     async fn inherit(self: Arc<Self>, cluster: Cluster) {
         let found = self.latest_in_vault(&cluster).await;
         match &found {
-            Ok(latest) => self.backups.memory().inherited.insert(cluster.id().clone(), Inherited::Latest(*latest)),
+            Ok(latest) => {
+                self.backups.memory().inherited.insert(cluster.id().clone(), Inherited::Latest(*latest))
+            }
             Err(_) => self.backups.memory().inherited.remove(cluster.id()),
         };
         log_failure("list backups", found.map(drop));

@@ -13,8 +13,9 @@ use crate::fleet::Coordinator;
 use crate::talos::TalosCluster;
 
 const PATIENCE: Duration = Duration::from_millis(30);
-/// How long what was seen may stand in, if the cluster's record is as it was then.
-const GOOD_FOR: Duration = Duration::from_secs(30);
+/// How long what was seen may stand in, if the cluster's record is as it was then. It outlasts the pause
+/// between two looks for readiness.
+const GOOD_FOR: Duration = Duration::from_secs(45);
 
 type Look = (Instant, TalosCluster, Arc<Overview>);
 
@@ -40,7 +41,7 @@ impl Coordinator {
         looked.context("cannot look at a Talos cluster")?
     }
 
-    async fn look_at(self: Arc<Self>, cluster: TalosCluster) -> Result<Arc<Overview>> {
+    pub(in crate::fleet) async fn look_at(self: Arc<Self>, cluster: TalosCluster) -> Result<Arc<Overview>> {
         let (status, mut nodes) = self.talos_status(cluster.clone()).await?;
         nodes.sort_by(|one, other| (&one.pool, &one.name).cmp(&(&other.pool, &other.name)));
         let overview = Arc::new(Overview { status, nodes: nodes.into_iter().map(Arc::new).collect() });

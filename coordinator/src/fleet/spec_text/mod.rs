@@ -53,7 +53,8 @@ impl Coordinator {
     pub async fn editable_spec(&self, name: &str) -> Result<EditableSpec> {
         if let Some(cluster) = self.talos_cluster(name).await? {
             let written = self.store().read().await?.spec_text(&cluster.id).await?;
-            let spec = text_of(&cluster.blueprint.spec, written, |text| says_talos(text, &cluster.blueprint))?;
+            let spec =
+                text_of(&cluster.blueprint.spec, written, |text| says_talos(text, &cluster.blueprint))?;
             return Ok(EditableSpec { spec, revision: cluster.seen().revision });
         }
         let cluster = self.cluster_named(name).await?;
@@ -63,7 +64,10 @@ impl Coordinator {
     }
 
     /// With the stored cluster's files beside the request's own, if it asks for that.
-    pub(super) async fn with_kept_sources<'a>(&self, request: &'a ApplyRequest) -> Result<Cow<'a, ApplyRequest>> {
+    pub(super) async fn with_kept_sources<'a>(
+        &self,
+        request: &'a ApplyRequest,
+    ) -> Result<Cow<'a, ApplyRequest>> {
         let Some(name) = request.keep_sources.then(|| request.cluster_name()).flatten() else {
             return Ok(Cow::Borrowed(request));
         };
@@ -121,7 +125,8 @@ fn says(text: &str, blueprint: &Blueprint) -> bool {
 
 fn says_talos(text: &str, blueprint: &TalosBlueprint) -> bool {
     let configs = machine_configs(blueprint);
-    let read = talos::read(text.as_bytes(), &[], &mut |name| configs.get(name).cloned().ok_or_else(String::new));
+    let read =
+        talos::read(text.as_bytes(), &[], &mut |name| configs.get(name).cloned().ok_or_else(String::new));
     read.and_then(|(reading, _)| reading.spec).is_some_and(|read| read.spec == blueprint.spec)
 }
 

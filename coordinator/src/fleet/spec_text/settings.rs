@@ -99,7 +99,11 @@ mod tests {
             ("{\"a\": 1}", "b=2", Some("{b: 2, \"a\": 1}")),
             ("a: &x {b: 1}\nc: *x\n", "c.b=2", None),
         ] {
-            assert_eq!(written_in(text, &setting.parse().unwrap()).as_deref(), expected, "{setting} in {text}");
+            assert_eq!(
+                written_in(text, &setting.parse().unwrap()).as_deref(),
+                expected,
+                "{setting} in {text}"
+            );
         }
     }
 }

@@ -9,7 +9,8 @@ use crate::support::Coordinator;
 /// `line` is a method and a path.
 pub fn ask(coordinator: &Coordinator, line: &str) -> RequestBuilder {
     let tls = pin::client_config(coordinator.ca(), Dates::Checked).with_no_client_auth();
-    let client = Client::builder().tls_backend_preconfigured(tls).no_proxy().redirect(redirect::Policy::none());
+    let client =
+        Client::builder().tls_backend_preconfigured(tls).no_proxy().redirect(redirect::Policy::none());
     let (method, path) = line.split_once(' ').unwrap();
     client.build().unwrap().request(method.parse().unwrap(), coordinator.url() + path)
 }

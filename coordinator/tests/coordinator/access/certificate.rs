@@ -65,7 +65,10 @@ async fn unusable_settings_stop_the_start_with_their_cause() {
         ("--oidc-admin group:ops", "--oidc-issuer"),
         ("--oidc-issuer http://id.example --oidc-client-id c --oidc-admin group:ops", "is not https"),
         ("--oidc-issuer http://127.0.0.1:1 --oidc-client-id c", "nobody could sign in"),
-        ("--oidc-issuer http://127.0.0.1:1 --oidc-client-id c --oidc-admin *@example.com", "one whole e-mail"),
+        (
+            "--oidc-issuer http://127.0.0.1:1 --oidc-client-id c --oidc-admin *@example.com",
+            "one whole e-mail",
+        ),
     ] {
         assert_says(&coordinator.run(&format!("serve {flags}")).await.unwrap_err(), cause);
     }

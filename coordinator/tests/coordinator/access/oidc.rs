@@ -54,7 +54,8 @@ impl Provider {
             "jwks_uri": format!("{url}/keys"),
         });
         let (x, y) = this.key.public_key().as_ref()[1..].split_at(32);
-        let keys = json!({"keys": [{"kty": "EC", "x": URL_SAFE_NO_PAD.encode(x), "y": URL_SAFE_NO_PAD.encode(y)}]});
+        let keys =
+            json!({"keys": [{"kty": "EC", "x": URL_SAFE_NO_PAD.encode(x), "y": URL_SAFE_NO_PAD.encode(y)}]});
         let granted = this.granted.clone();
         let redeem = move |headers: HeaderMap, body: String| {
             let form = fields(&format!("http://form/?{body}"));
@@ -79,7 +80,8 @@ impl Provider {
     }
 
     async fn serve(&self, coordinator: &mut Coordinator, grants: &str) {
-        let flags = format!("--oidc-issuer {} --oidc-client-id muster --oidc-client-secret s3/cret", self.url);
+        let flags =
+            format!("--oidc-issuer {} --oidc-client-id muster --oidc-client-secret s3/cret", self.url);
         coordinator.start(&format!("{flags} {grants}").split(' ').collect::<Vec<_>>()).await;
     }
 
@@ -94,7 +96,8 @@ impl Provider {
             "exp": Timestamp::now().millis() / 1000 + 300, "email": "Admin@example.com", "email_verified": true,
         });
         claims.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
-        let signed = [json!({"alg": "ES256"}), claims].map(|part| URL_SAFE_NO_PAD.encode(part.to_string())).join(".");
+        let signed =
+            [json!({"alg": "ES256"}), claims].map(|part| URL_SAFE_NO_PAD.encode(part.to_string())).join(".");
         let signature = URL_SAFE_NO_PAD.encode(key.sign(&SystemRandom::new(), signed.as_bytes()).unwrap());
         let state = asked["state"].clone();
         *self.granted.lock().unwrap() = Some((asked, format!("{signed}.{signature}")));

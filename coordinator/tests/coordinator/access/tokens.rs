@@ -56,7 +56,10 @@ async fn a_named_token_logs_in_until_it_is_revoked_or_expires() {
     assert_says(&elsewhere("get clusters", None).await.unwrap_err(), "wrong or revoked");
     let expired = eventually("the expiry", async || elsewhere(&login, Some(&brief)).await.err()).await;
     assert_says(&expired, "the API token brief has expired");
-    assert_eq!(coordinator.events("api-token-created").await[2], "deploy made the API token viewer (read-only)");
+    assert_eq!(
+        coordinator.events("api-token-created").await[2],
+        "deploy made the API token viewer (read-only)"
+    );
     assert_eq!(coordinator.events("api-token-revoked").await, ["admin revoked the API token viewer"]);
 
     let mut said = list + &fs::read_to_string(coordinator.path("log")).unwrap();
