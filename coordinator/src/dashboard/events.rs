@@ -83,7 +83,7 @@ fn tone(kind: EventKind) -> Tone {
         EnrollmentWaiting | NodeDegraded | JoinStalled | RolloutPaused | StoreOutdated | ExpiryNear => {
             Tone::Warn
         }
-        NodeReady | Founded | RolloutFinished => Tone::Good,
+        NodeReady | Founded | ClusterReady | RolloutFinished => Tone::Good,
         _ => Tone::Idle,
     }
 }
