@@ -28,7 +28,7 @@ async function act(button) {
     return notify("good", "This kubeconfig works for 24 hours.");
   }
   if (!method || !path || (question && !(await ask(question, button.textContent ?? "")))) return;
-  await request(method, path);
+  await request(method, path, { body: method === "POST" ? {} : undefined });
   if (then) return location.assign(then);
   if (done) notify("good", done);
   await refresh();

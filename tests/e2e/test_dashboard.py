@@ -171,6 +171,10 @@ def test_from_no_cluster_to_user_data_and_a_reader(cluster: Cluster, page: Page)
     apply.click()
     expect(page.get_by_text("5 empty seats")).to_be_visible()
 
+    cluster.muster.run("rollout", "pause", "lab")
+    press(page, "Resume")
+    expect(page.locator("#rollout")).to_have_count(0)
+
     follow(page, "Access")
     page.get_by_label("Name").fill("wallboard")
     press(page, "Create token")
