@@ -1,7 +1,5 @@
 import json
 
-import pytest
-
 from e2e.checks import assert_works, runs_distro
 from harness.cluster import Cluster, pools
 from harness.coordinator import DATA
@@ -81,7 +79,6 @@ def test_all_controllers_lost(cluster: Cluster) -> None:
     assert kubectl.readiness() == {node.name: True for node in [*new, worker]}
 
 
-@pytest.mark.ci
 def test_incomplete_backup_is_refused_and_a_whole_one_restored_in_place(cluster: Cluster) -> None:
     muster = cluster.muster
     cluster.apply({"control": {"role": "single"}}, host={"hooks": HOOKS})

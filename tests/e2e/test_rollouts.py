@@ -101,7 +101,6 @@ def older(cluster: Cluster) -> str:
     return str(file)
 
 
-@pytest.mark.ci
 def test_binary_that_does_not_start(cluster: Cluster) -> None:
     distro, spec = cluster.distro, {"all": {"role": "single"}}
     cluster.apply(spec)

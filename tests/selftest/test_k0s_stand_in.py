@@ -15,7 +15,6 @@ from selftest.by_hand import assert_complains, put, start, two_nodes
 from standin import pki
 from standin.client import b64
 
-pytestmark = pytest.mark.ci
 stricter = pytest.mark.skipif(K0S.kind == "real", reason="the real k0s lets this pass")
 
 SECRET = "0123456789abcdef"

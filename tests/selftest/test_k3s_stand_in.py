@@ -14,10 +14,7 @@ from selftest.by_hand import assert_complains, put, start, two_nodes
 from standin.flags import parse
 from standin.k3s import datastore, known_flags
 
-pytestmark = [
-    pytest.mark.ci,
-    pytest.mark.skipif(K3S.kind == "real", reason="these expect the stand-in's messages"),
-]
+pytestmark = pytest.mark.skipif(K3S.kind == "real", reason="these expect the stand-in's messages")
 
 CONFIG = "/etc/rancher/k3s/config.yaml"
 SERVER_DIR = "/var/lib/rancher/k3s/server"
