@@ -5,7 +5,7 @@ use muster_common::wire::{CloudFacts, Usage};
 
 use super::client::Client;
 use super::nodes::NodeArgument;
-use super::output::{self, Output, age, or_dash};
+use super::output::{self, Output, age, gibibytes, or_dash};
 use crate::fleet::{ClusterStatus, NodeStatus, describe_addon};
 
 #[derive(clap::Args)]
@@ -60,8 +60,7 @@ fn describe_cloud(cloud: &CloudFacts) -> String {
 }
 
 fn describe_usage(usage: Usage) -> String {
-    let gib = |bytes: u64| bytes as f64 / f64::from(1 << 30);
-    let share = |used, all| format!("{:.1} of {:.1} GiB", gib(used), gib(all));
+    let share = |used, all| format!("{:.1} of {:.1} GiB", gibibytes(used), gibibytes(all));
     let memory = share(usage.memory_used_bytes, usage.memory_bytes);
     format!(
         "CPU {}%, memory {memory}, disk {}",
@@ -89,7 +88,7 @@ fn describe(node: &NodeStatus) -> String {
         (
             "Machine",
             facts.map(|facts| {
-                let memory = facts.memory_bytes as f64 / f64::from(1 << 30);
+                let memory = gibibytes(facts.memory_bytes);
                 format!("{}, {}, {} CPUs, {memory:.1} GiB", facts.hostname, facts.arch, facts.cpus)
             }),
         ),

@@ -68,6 +68,10 @@ pub fn short(duration: Duration) -> String {
     }
 }
 
+pub fn gibibytes(bytes: u64) -> f64 {
+    bytes as f64 / f64::from(1 << 30)
+}
+
 pub fn age(of: Timestamp) -> String {
     short(Timestamp::now().since(of))
 }

@@ -11,7 +11,7 @@ use super::attention::{admission_buttons, api_path};
 use super::frame::{Section, Viewer};
 use super::parts::{Tone, cause_and_fix, fields, heading, meter, node_badge, text, when};
 use super::waterfall::{Axis, bars_of};
-use crate::cli::output::age;
+use crate::cli::output::{age, gibibytes};
 use crate::error::{Error, Result};
 use crate::fleet::{ClusterStatus, NodeStatus};
 
@@ -77,8 +77,8 @@ fn summary(viewer: &Viewer, node: &NodeStatus, can_retry: bool) -> Markup {
     }
 }
 
-fn gibibytes(bytes: u64) -> String {
-    format!("{:.1} GiB", bytes as f64 / f64::from(1 << 30))
+fn size(bytes: u64) -> String {
+    format!("{:.1} GiB", gibibytes(bytes))
 }
 
 fn machine(node: &NodeStatus) -> Markup {
@@ -88,7 +88,7 @@ fn machine(node: &NodeStatus) -> Markup {
         ("Host name", facts.map(|it| text(&it.hostname))),
         ("System", facts.map(|it| html! { (it.os) " " (it.os_version) ", " (it.arch) })),
         ("Kernel", facts.map(|it| text(&it.kernel))),
-        ("Size", facts.map(|it| html! { (it.cpus) " CPUs, " (gibibytes(it.memory_bytes)) })),
+        ("Size", facts.map(|it| html! { (it.cpus) " CPUs, " (size(it.memory_bytes)) })),
         ("Cloud", cloud.map(|it| text(it.name))),
         ("Instance", cloud.and_then(|it| it.instance_id.as_ref()).map(text)),
         ("Type", cloud.and_then(|it| it.instance_type.as_ref()).map(text)),
@@ -103,7 +103,7 @@ fn machine(node: &NodeStatus) -> Markup {
 fn load(usage: Option<Usage>) -> Markup {
     let Some(usage) = usage else { return html! { p class="faint" { "No reading." } } };
     let share = |name: &str, used: u64, all: u64| {
-        Some(html! { (gibibytes(used)) " of " (gibibytes(all)) (meter(name, used, all)) })
+        Some(html! { (size(used)) " of " (size(all)) (meter(name, used, all)) })
     };
     fields([
         ("CPU", Some(html! { (usage.cpu_percent) "%" (meter("CPU", usage.cpu_percent.into(), 100)) })),
