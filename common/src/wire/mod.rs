@@ -11,6 +11,7 @@ mod datastore;
 mod download;
 mod drift;
 mod enroll;
+mod heartbeat;
 mod host;
 mod instance;
 mod logs;
@@ -31,6 +32,7 @@ pub(crate) use datastore::datastore_url;
 pub use download::*;
 pub use drift::*;
 pub use enroll::*;
+pub use heartbeat::*;
 pub use host::*;
 pub use instance::*;
 pub use logs::*;
@@ -47,7 +49,7 @@ use crate::timestamp::Timestamp;
 /// The TLS server name that agents send. Only this name is asked for a client certificate.
 pub const AGENT_SERVER_NAME: &str = "agent.muster.internal";
 
-/// An agent reports at every change, and at least this often.
+/// An agent reports at every change, and at least this often unless [`HEARD_HEADER`] excuses it.
 pub const HEARTBEAT: Duration = Duration::from_secs(15);
 
 /// The longest that the coordinator holds a request for an assignment.
