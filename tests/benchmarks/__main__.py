@@ -1,33 +1,39 @@
+"""A benchmark is a module with `measure`, and with `add_options` if it takes any of its own.
+
+`measure` is given the distro, the `muster` binary, and each of those options by name.
+"""
+
 import argparse
 import json
+from types import ModuleType
 
 from benchmarks import agent, change, gate, host, overhead, pages
 from harness.coordinator import find_binary
 from harness.distros import DISTROS
 
-BENCHMARKS = {
-    "agent": agent.measure,
-    "change": change.measure,
-    "gate": gate.measure,
-    "host": host.measure,
-    "overhead": overhead.measure,
+BENCHMARKS: dict[str, ModuleType] = {
+    "agent": agent,
+    "change": change,
+    "gate": gate,
+    "host": host,
+    "overhead": overhead,
+    "pages": pages,
 }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="tests/bench")
-    parser.add_argument("name", choices=[*BENCHMARKS, "pages"])
-    parser.add_argument("--distro", choices=DISTROS, default="k0s")
-    parser.add_argument("--nodes", type=int, default=pages.NODES, help="how many, for pages")
-    args = parser.parse_args()
-    if args.nodes < 10:
-        parser.error("--nodes takes at least 10")
-    distro, muster = DISTROS[args.distro], find_binary(release=True)
-    if args.name == "pages":
-        figures = pages.measure(distro, muster, args.nodes)
-    else:
-        figures = BENCHMARKS[args.name](distro, muster)
-    print(json.dumps({"name": args.name, "distro": distro.name, "binary": distro.kind, **figures}))
+    commands = parser.add_subparsers(dest="name", required=True)
+    for name, module in BENCHMARKS.items():
+        summary = (module.__doc__ or "").partition("\n")[0]
+        command = commands.add_parser(name, help=summary, description=summary)
+        command.add_argument("--distro", choices=DISTROS, default="k0s")
+        if hasattr(module, "add_options"):
+            module.add_options(command)
+    options = vars(parser.parse_args())
+    name, distro = options.pop("name"), DISTROS[options.pop("distro")]
+    figures = BENCHMARKS[name].measure(distro, find_binary(release=True), **options)
+    print(json.dumps({"name": name, "distro": distro.name, "binary": distro.kind, **figures}))
 
 
 if __name__ == "__main__":

@@ -8,12 +8,14 @@ import subprocess
 import sys
 import tempfile
 import time
+from argparse import ArgumentParser
 from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
 from benchmarks import crowd
+from benchmarks.options import at_least
 from harness.coordinator import Json
 from harness.distros import Distro
 from harness.waiting import wait_for
@@ -88,6 +90,10 @@ class Site:
             return round((time.perf_counter() - start) * 1000, 1)
 
         return fetch
+
+
+def add_options(parser: ArgumentParser) -> None:
+    parser.add_argument("--nodes", type=at_least(10), default=NODES)
 
 
 def measure(distro: Distro, muster: Path, nodes: int = NODES) -> Json:
