@@ -13,7 +13,7 @@ use super::{ETCD_FILE, SQLITE_FILE, SQLITE_LOG_FILE, archive, datastore, sqlite}
 use crate::agent::Agent;
 use crate::distro::{Layout, k3s};
 use crate::link::Link;
-use crate::system::{Command, fs};
+use crate::system::{Command, fs, spawn};
 
 const FOLDER: &str = "snapshot";
 const USUAL_K3S_SERVER: &str = "https://127.0.0.1:6443";
@@ -78,7 +78,8 @@ async fn snapshot(agent: &Agent, assignment: &Assignment, scratch: &Scratch) -> 
 async fn from_k0s(binary: &Path, settings: &Settings, scratch: &Scratch, name: &str) -> Result<PathBuf> {
     let (file, log) = (scratch.path(name), scratch.path("log"));
     let (reader, writer) = std::io::pipe()?;
-    let mut k0s = tokio::process::Command::new(binary)
+    let mut command = tokio::process::Command::new(binary);
+    command
         .args(["backup", "--save-path=-"])
         .args(settings.flags.iter().filter(|flag| flag.starts_with("--status-socket=")))
         .env_clear()
@@ -86,9 +87,9 @@ async fn from_k0s(binary: &Path, settings: &Settings, scratch: &Scratch, name: &
         .stdin(Stdio::null())
         .stdout(writer)
         .stderr(fs::create_private(&log)?)
-        .kill_on_drop(true)
-        .spawn()
-        .context("cannot run `k0s backup`")?;
+        .kill_on_drop(true);
+    // Moved, so that this end of the pipe is closed afterwards.
+    let mut k0s = spawn(move || command.spawn()).await.context("cannot run `k0s backup`")?;
     let unpacked = archive::unpack(reader, vec![file.clone()]).await;
     // One that has failed closes the pipe by exiting, so its status is its own.
     let _ = k0s.start_kill();

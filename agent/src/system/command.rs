@@ -2,10 +2,11 @@
 
 use std::ffi::OsStr;
 use std::fs::File;
+use std::io::{self, ErrorKind};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::process::{ExitStatus, Stdio};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
 use nix::sys::memfd::{MFdFlags, memfd_create};
@@ -16,6 +17,8 @@ use super::{Root, programs};
 
 /// Above the 90 s that an init system gives a service to stop.
 const USUAL_LIMIT: Duration = Duration::from_secs(150);
+const BUSY_LIMIT: Duration = Duration::from_secs(10);
+const BUSY_PAUSE: Duration = Duration::from_millis(5);
 const KEPT_BYTES: u64 = 64 * 1024;
 const KEPT_LINES: usize = 12;
 
@@ -101,7 +104,8 @@ impl Command {
             None => (in_memory()?, in_memory()?),
         };
         self.process.stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
-        let mut child = self.process.spawn().with_context(|| format!("cannot run `{}`", self.shown))?;
+        let started = spawn(|| self.process.spawn()).await;
+        let mut child = started.with_context(|| format!("cannot run `{}`", self.shown))?;
         let mut unfinished = Unfinished(child.id());
         let status = tokio::time::timeout(self.limit, child.wait())
             .await
@@ -112,6 +116,19 @@ impl Command {
             stdout: tail(&stdout),
             stderr: if merged { String::new() } else { tail(&stderr) },
         })
+    }
+}
+
+/// Starts a program, which may have been written just now. The kernel refuses to run a file that is open
+/// for writing, and a child that was forked meanwhile holds it so until it runs a program of its own.
+pub async fn spawn<T>(mut attempt: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+    let began = Instant::now();
+    loop {
+        match attempt() {
+            Err(error) if error.kind() == ErrorKind::ExecutableFileBusy && began.elapsed() < BUSY_LIMIT => {}
+            outcome => return outcome,
+        }
+        tokio::time::sleep(BUSY_PAUSE).await;
     }
 }
 
@@ -141,4 +158,20 @@ pub fn tail(file: &File) -> String {
 pub fn last_lines(text: &str) -> Vec<String> {
     let lines: Vec<&str> = text.lines().filter(|line| !line.trim().is_empty()).collect();
     lines[lines.len().saturating_sub(KEPT_LINES)..].iter().map(|line| (*line).to_owned()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::Machine;
+
+    #[tokio::test]
+    async fn a_program_that_is_still_open_for_writing_is_run_once_it_is_closed() {
+        let machine = Machine::bare();
+        machine.program("new", "echo ran");
+        let path = machine.root.at("/usr/bin/new");
+        let writer = File::options().append(true).open(&path).unwrap();
+        let (printed, ()) = tokio::join!(Command::new(&path).run(), async { drop(writer) });
+        assert_eq!(printed.unwrap(), "ran\n");
+    }
 }

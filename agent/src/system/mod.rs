@@ -14,5 +14,5 @@ pub(crate) mod usage;
 mod command;
 mod root;
 
-pub(crate) use command::{Command, CommandFailed, last_lines, tail};
+pub(crate) use command::{Command, CommandFailed, last_lines, spawn, tail};
 pub use root::Root;

@@ -18,7 +18,7 @@ use super::program::Program;
 use crate::agent;
 use crate::progress::Status;
 use crate::state::Store;
-use crate::system::Root;
+use crate::system::{Root, spawn};
 
 const LOOK_EVERY: Duration = Duration::from_millis(50);
 /// How long an agent has to end the commands that it has under way.
@@ -64,12 +64,13 @@ pub async fn run_on_probation(root: &Root) -> Result<()> {
 
 /// What the candidate did wrong, unless it has passed. Either way it has ended.
 async fn supervise(root: &Root, program: &Program, limit: Span) -> Option<String> {
-    let started =
-        Command::new(program.candidate()).args(["run", "--on-probation"]).stdin(Stdio::null()).spawn();
-    let mut ward = match started {
-        Ok(child) => Ward(child),
-        Err(error) => return Some(format!("could not be started: {error}")),
-    };
+    match Ward::start(program).await {
+        Ok(ward) => judge(root, program, ward, limit).await,
+        Err(error) => Some(format!("could not be started: {error}")),
+    }
+}
+
+async fn judge(root: &Root, program: &Program, mut ward: Ward, limit: Span) -> Option<String> {
     let failure = match tokio::time::timeout(limit.0, ward.end()).await {
         Ok(how) => format!("ended during its probation ({how})"),
         Err(_) => {
@@ -90,6 +91,12 @@ async fn supervise(root: &Root, program: &Program, limit: Span) -> Option<String
 struct Ward(Child);
 
 impl Ward {
+    async fn start(program: &Program) -> std::io::Result<Self> {
+        let mut command = Command::new(program.candidate());
+        command.args(["run", "--on-probation"]).stdin(Stdio::null());
+        spawn(|| command.spawn()).await.map(Self)
+    }
+
     async fn end(&mut self) -> String {
         loop {
             match self.0.try_wait() {
@@ -122,7 +129,7 @@ impl Drop for Ward {
 mod tests {
     use super::*;
     use crate::system::fs;
-    use crate::testing::Machine;
+    use crate::testing::{Machine, eventually};
 
     #[tokio::test]
     async fn only_a_candidate_that_promotes_itself_in_time_is_installed() {
@@ -143,12 +150,20 @@ mod tests {
             let program = Program::running(&machine.root).unwrap();
             fs::ensure(&program.candidate(), format!("#!/bin/sh\n{script}\n").as_bytes(), 0o755).unwrap();
 
-            let found = supervise(&machine.root, &program, Span(Duration::from_secs(1))).await;
+            // No outcome may depend on how much a script gets done within the second.
+            let ward = Ward::start(&program).await.unwrap();
+            if failure.is_none() {
+                eventually("the promotion", || (machine.root.text("/bin/agent") != "old").then_some(()))
+                    .await;
+            }
+            let seconds = if failure.is_some_and(|failure| failure.starts_with("ended")) { 60 } else { 1 };
+            let found = judge(&machine.root, &program, ward, Span(Duration::from_secs(seconds))).await;
 
             assert_eq!(found.is_some(), failure.is_some(), "{script}: {found:?}");
-            assert!(found.zip(failure).is_none_or(|(found, failure)| found.ends_with(failure)), "{script}");
+            let (found, expected) = (found.unwrap_or_default(), failure.unwrap_or_default());
+            assert!(found.ends_with(expected), "{script}: {found}");
             assert_eq!(machine.root.text("/bin/agent") == "old", failure.is_some(), "{script}");
-            assert_eq!(machine.has("/bin/finished"), script.contains("finished"));
+            assert_eq!(machine.has("/bin/finished"), script.contains("finished"), "{script}");
         }
     }
 }
