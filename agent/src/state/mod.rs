@@ -2,7 +2,7 @@
 
 mod record;
 
-use std::fs::{File, TryLockError};
+use std::fs::File;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
@@ -10,6 +10,8 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use muster_common::digest::Sha256;
 use muster_common::endpoint::CoordinatorUrl;
 use muster_common::secret::Secret;
+use nix::errno::Errno;
+use nix::fcntl::{Flock, FlockArg};
 pub use record::{Basis, Installed, Launch, Life, Record, Retreat, Trial};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -74,16 +76,15 @@ impl Store {
         self.0.join(name)
     }
 
-    /// Keeps other agents out for as long as the file is open.
-    pub fn lock(&self) -> Result<File> {
+    /// Keeps other agents out until it is dropped. It unlocks then, since a child that is being started
+    /// shares the open file.
+    pub fn lock(&self) -> Result<Flock<File>> {
         let path = self.path("lock");
         let file = File::create(&path).with_context(|| format!("cannot open {}", path.display()))?;
-        match file.try_lock() {
-            Ok(()) => Ok(file),
-            Err(TryLockError::WouldBlock) => bail!("another muster-agent is running on this machine"),
-            Err(TryLockError::Error(error)) => {
-                Err(error).with_context(|| format!("cannot lock {}", path.display()))
-            }
+        match Flock::lock(file, FlockArg::LockExclusiveNonblock) {
+            Ok(lock) => Ok(lock),
+            Err((_, Errno::EWOULDBLOCK)) => bail!("another muster-agent is running on this machine"),
+            Err((_, error)) => Err(error).with_context(|| format!("cannot lock {}", path.display())),
         }
     }
 
@@ -148,7 +149,10 @@ mod tests {
     fn only_one_agent_holds_the_lock() {
         let machine = Machine::bare();
         let store = Store::open(&machine.root).unwrap();
-        let _first = store.lock().unwrap();
+        let first = store.lock().unwrap();
         assert_eq!(store.lock().unwrap_err().to_string(), "another muster-agent is running on this machine");
+        let _inherited = File::try_clone(&first).unwrap();
+        drop(first);
+        store.lock().unwrap();
     }
 }

@@ -49,7 +49,7 @@ impl Database {
     }
 
     /// Keeps other programs from giving out the numbers that were planned with.
-    pub fn hold(&self, job: &Job<'_>) -> Result<Option<File>, Halt> {
+    pub fn hold(&self, job: &Job<'_>) -> Result<Option<Lock>, Halt> {
         let lock = (!self.edited().is_empty()).then(|| lock(job)).transpose()?;
         self.check_unchanged(job).map(|()| lock)
     }
@@ -89,13 +89,26 @@ impl Database {
     }
 }
 
-fn lock(job: &Job<'_>) -> Result<File, Halt> {
+/// Unlocks when it is dropped, since a child that is being started shares the open file.
+pub struct Lock(File);
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        let _ = set_lock(&self.0, libc::F_UNLCK);
+    }
+}
+
+fn set_lock(file: &File, kind: libc::c_int) -> nix::Result<()> {
+    let whole = libc::flock { l_type: kind as _, l_whence: 0, l_start: 0, l_len: 0, l_pid: 0 };
+    fcntl(file, FcntlArg::F_OFD_SETLK(&whole)).map(drop)
+}
+
+fn lock(job: &Job<'_>) -> Result<Lock, Halt> {
     let failed = cannot("lock", Path::new(LOCK));
     let file =
         OpenOptions::new().append(true).create(true).mode(0o600).open(job.root.at(LOCK)).map_err(&failed)?;
-    let whole = libc::flock { l_type: libc::F_WRLCK as _, l_whence: 0, l_start: 0, l_len: 0, l_pid: 0 };
-    match fcntl(&file, FcntlArg::F_OFD_SETLK(&whole)) {
-        Ok(_) => Ok(file),
+    match set_lock(&file, libc::F_WRLCK) {
+        Ok(()) => Ok(Lock(file)),
         Err(Errno::EAGAIN | Errno::EACCES) => Err(busy(job)),
         Err(errno) => Err(failed(errno.into())),
     }
