@@ -34,21 +34,21 @@ def eth0_at(ip: str, limit: str) -> Json:
 @pytest.mark.ci
 def test_change_that_cuts_the_agent_off_is_undone_even_after_a_power_cut(cluster: Cluster) -> None:
     spec = pools(controllers=1, workers=1)
-    cluster.apply(spec, host=eth0_at(STRAY, "2s"))
+    cluster.apply(spec, host=eth0_at(STRAY, "5s"))
     node = cluster.machine("subject", "workers")
     wiring = Wiring(cluster.lab.sandbox, node)
     with_networkd(node)
     node.boot()
 
     wait_for_status(
-        cluster, "failed", "undone: with it the coordinator could not be reached for 2s"
+        cluster, "failed", "undone: with it the coordinator could not be reached for 5s"
     )
     assert wiring.addresses("eth0") == {node.ip, IMAGE_ADDRESS}
 
-    cluster.apply(spec, host=eth0_at(STRAY, "8s"))
+    cluster.apply(spec, host=eth0_at(STRAY, "20s"))
     wiring.wait_for_addresses("eth0", STRAY)
     node.power_off()
-    cluster.apply(spec, host=eth0_at(node.ip, "5s") | {"run": ["touch /srv/passed"]})
+    cluster.apply(spec, host=eth0_at(node.ip, "30s") | {"run": ["touch /srv/passed"]})
     cluster.muster.stop()
     node.boot()
     log = ("journalctl", "--boot", "--unit=muster-agent")

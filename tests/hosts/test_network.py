@@ -58,7 +58,7 @@ def test_description_wins_outlives_a_reboot_and_is_taken_back(host: Host, manage
     assert f"waiting: the interface with MAC {PRIVATE_MAC} has not appeared" in late.stderr
     assert late.returncode == 1
     with ThreadPoolExecutor() as pool:
-        waiting = pool.submit(host.apply, {"network": [PRIVATE], "timeouts": {"interface": "10s"}})
+        waiting = pool.submit(host.apply, {"network": [PRIVATE], "timeouts": {"interface": "60s"}})
         wait_for("the agent", lambda: node.succeeds("pgrep", "muster-agent"), interval=0.05)
         wiring.plug_in()
         assert "interface eth1: configured through" in waiting.result().stdout

@@ -163,7 +163,10 @@ mod tests {
         let mut resolver =
             Resolver::new(b"# a\r\nnameserver fe80::1%lo\r\nnonsense\r\nsearch home lan. .\r\n");
         assert_eq!(resolver.servers, ["[fe80::1%1]:53".parse().unwrap()]);
-        let closed = UdpSocket::bind("127.0.0.1:0").await.unwrap().local_addr().unwrap();
+        // It keeps the port, and hears only itself.
+        let deaf = UdpSocket::bind("127.0.0.1:0").await.unwrap();
+        let closed = deaf.local_addr().unwrap();
+        deaf.connect(closed).await.unwrap();
         resolver.servers = vec![closed, server().await];
         let look_up = async |resolver: &Resolver, host| match resolver.addresses(host).await {
             Ok(found) => format!("{found:?}"),

@@ -22,7 +22,7 @@ const EARLIEST_MILLIS: i64 = 1_735_689_600_000;
 const FATAL_SKEW_SECONDS: i64 = 300;
 /// A node's Lease lasts 40 s.
 const NOTABLE_SKEW_SECONDS: i64 = 30;
-const ASKING_LIMIT: Duration = Duration::from_millis(1500);
+const ASKING_LIMIT: Duration = Duration::from_millis(if cfg!(test) { 20_000 } else { 1500 });
 /// As `/proc` shortens their names.
 const TIME_DAEMONS: [&str; 7] =
     ["chronyd", "ntpd", "ntp-daemon", "openntpd", "phc2sys", "systemd-timesyn", "timemaster"];

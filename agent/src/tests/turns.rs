@@ -131,7 +131,8 @@ async fn it_stays_on_a_new_minor_version_that_has_written_to_the_datastore() {
         scene.server.deliver(3, &assignment);
         scene.upgraded().await;
         scene.machine.write(WAL, "");
-        assert!(scene.turn_end().await.failure.unwrap().contains("It stays on the new version"));
+        let failure = scene.turn_end().await.failure.unwrap();
+        assert!(failure.contains("It stays on the new version"), "{failure}");
     };
     scene.with_agent(story).await;
     assert_eq!(scene.has_upgraded(), [true; 3]);
@@ -139,17 +140,19 @@ async fn it_stays_on_a_new_minor_version_that_has_written_to_the_datastore() {
 
 #[tokio::test]
 async fn a_failed_hook_or_a_silent_peer_keeps_it_from_stopping() {
-    for (hook, peers_needed, cause) in
-        [("echo oh >&2; false", 0, "`hooks.upgrade.before` failed"), ("true", 1, "0 of the 1 other")]
-    {
+    // A hook must end within the turn's limit, so the case that waits that out has none.
+    for (hook, seconds, peers_needed, cause) in [
+        (Some("echo oh >&2; false"), 600, 0, "`hooks.upgrade.before` failed"),
+        (None, 2, 1, "0 of the 1 other"),
+    ] {
         let scene = Scene::new().await;
         let mut assignment = scene.member();
-        setup(&mut assignment).host.hooks.upgrade.before = vec![Secret::new(hook)];
+        setup(&mut assignment).host.hooks.upgrade.before = hook.map(Secret::new).into_iter().collect();
         let story = async {
             scene.becomes_ready().await;
             scene.offer_upgrade(&mut assignment).await;
             let peers = vec![peer("two", "127.0.0.2")];
-            assignment.upkeep.turn = turn(7, 2).map(|turn| Turn { peers, peers_needed, ..turn });
+            assignment.upkeep.turn = turn(7, seconds).map(|turn| Turn { peers, peers_needed, ..turn });
             scene.server.deliver(3, &assignment);
             let failure = scene.turn_end().await.failure.unwrap();
             assert!(failure.contains(cause) && failure.ends_with("it was not restarted"), "{failure}");

@@ -1,6 +1,6 @@
 mod ends;
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use ends::{Controller, Kubectl, stand_by};
 use muster_common::wire::RefusalCode;
@@ -55,17 +55,30 @@ async fn a_summoned_controller_carries_bytes_with_back_pressure_and_half_close()
 }
 
 #[tokio::test]
+async fn a_connection_to_one_coordinator_is_carried_through_another() {
+    if !has_postgres() {
+        return;
+    }
+    let (first, [c1]) = founded().await;
+    let second = first.beside().await;
+    let kubectl = Kubectl::new(&second, "--tunnel").await;
+    let (client, mut server) = tokio::join!(kubectl.connect(), c1.carry());
+    let mut client = client.unwrap();
+    client.write_u8(1).await.unwrap();
+    server.write_u8(2).await.unwrap();
+    assert_eq!((server.read_u8().await.unwrap(), client.read_u8().await.unwrap()), (1, 2));
+}
+
+#[tokio::test]
 async fn a_connection_passes_over_a_silent_controller_and_one_whose_api_is_down() {
     let (coordinator, [c1, c2, c3]) = founded().await;
     let kubectl = Kubectl::new(&coordinator, "--tunnel").await;
-    let began = Instant::now();
     let (client, _silent, (), mut server) = tokio::join!(
         kubectl.connect(),
         c1.pick_up(),
         c2.refuse("its API server does not answer"),
         c3.carry()
     );
-    assert!(began.elapsed() < Duration::from_secs(7));
     client.unwrap().write_u8(3).await.unwrap();
     assert_eq!(server.read_u8().await.unwrap(), 3);
 

@@ -53,7 +53,10 @@ pub fn boot(coordinator: &Coordinator, user_data: &str, machine: &str, curl: boo
         symlink(program(tool), bin.join(tool)).unwrap();
     }
     for (tool, answer) in [("uname", machine), ("id", "0")] {
-        fs::write(bin.join(tool), format!("#!/bin/sh\necho {answer}\n")).unwrap();
+        // Not by this process: another test's child could inherit the open file, which could then not be run.
+        let mut write = std::process::Command::new(program("sh"));
+        write.args(["-c", r#"printf '#!/bin/sh\necho %s\n' "$0" >"$1""#, answer]).arg(bin.join(tool));
+        assert!(write.status().unwrap().success());
         fs::set_permissions(bin.join(tool), fs::Permissions::from_mode(0o755)).unwrap();
     }
     let moved = (user_data.replace(":/usr/sbin:/usr/bin:/sbin:/bin", ""))

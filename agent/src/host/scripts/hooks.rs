@@ -198,16 +198,19 @@ mod tests {
     #[tokio::test]
     async fn reset_hooks_that_fail_or_hang_are_passed_over() {
         let rig = Rig::new(Machine::booted());
-        let host = host(&rig, "hooks: {reset: {before: ['false', 'exec sleep 600', 'true']}}");
-        let failures = around_reset(&rig.job(&host), Moment::Before, Duration::from_secs(2)).await;
-        assert_eq!(failures.len(), 3);
+        let host =
+            host(&rig, "hooks: {reset: {before: ['exec sleep 600', 'true'], after: ['false', 'true']}}");
+        let failures = around_reset(&rig.job(&host), Moment::After, Duration::from_secs(60)).await;
+        assert_eq!(failures.len(), 1, "{failures:?}");
+        let failures = around_reset(&rig.job(&host), Moment::Before, Duration::from_secs(5)).await;
+        assert_eq!(failures.len(), 2, "{failures:?}");
         assert_eq!(
-            format!("{:#}", failures[1]),
-            "script 2 of `hooks.reset.before` failed: it did not end within 2 s"
+            format!("{:#}", failures[0]),
+            "script 1 of `hooks.reset.before` failed: it did not end within 5 s"
         );
         assert!(around_reset(&rig.job(&host), Moment::Before, Duration::ZERO).await.is_empty());
         begin_reset(&rig.store).unwrap();
-        assert_eq!(around_reset(&rig.job(&host), Moment::Before, Duration::ZERO).await.len(), 3);
+        assert_eq!(around_reset(&rig.job(&host), Moment::Before, Duration::ZERO).await.len(), 2);
     }
 
     #[tokio::test]

@@ -7,6 +7,7 @@ use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use serde_json::Value;
 use tempfile::TempDir;
+use tokio::net::TcpSocket;
 use tokio::process::{Child, Command};
 
 use super::{Mirror, eventually, postgres, spec};
@@ -17,13 +18,19 @@ pub struct Coordinator {
     pub database: Option<String>,
     pub port: u16,
     process: Option<Child>,
+    /// Bound and not listening: the coordinator can have the port, and no other test is given it.
+    _reserved: TcpSocket,
 }
 
 impl Coordinator {
     pub async fn stopped() -> Self {
         let _ = muster_common::pin::crypto_provider().as_ref().clone().install_default();
         let (mirror, database) = (Mirror::start().await, postgres().await);
-        Self { home: TempDir::new().unwrap(), mirror, database, port: 0, process: None }
+        let reserved = TcpSocket::new_v4().unwrap();
+        reserved.set_reuseaddr(true).unwrap();
+        reserved.bind(([127, 0, 0, 1], 0).into()).unwrap();
+        let port = reserved.local_addr().unwrap().port();
+        Self { home: TempDir::new().unwrap(), mirror, database, port, process: None, _reserved: reserved }
     }
 
     pub async fn started() -> Self {
@@ -36,6 +43,16 @@ impl Coordinator {
         let coordinator = Self::started().await;
         coordinator.apply(&spec(rest)).await.unwrap();
         coordinator
+    }
+
+    /// Another on the same PostgreSQL, with only the master key in common.
+    pub async fn beside(&self) -> Self {
+        let mut other = Self::stopped().await;
+        other.database.clone_from(&self.database);
+        fs::create_dir(other.path("data")).unwrap();
+        fs::write(other.path("data/master.key"), self.data("master.key")).unwrap();
+        other.start(&[]).await;
+        other
     }
 
     /// Returns its first screen. After a restart it has the same port.
