@@ -61,10 +61,10 @@ fn form(parts: &Parts, coordinator: &Shared, status: StatusCode, problem: Option
                 @if coordinator.offers_oidc() {
                     a class="button primary" href="/oidc/start" { "Sign in with your organization" }
                 }
-                label { "Token" input type="password" name="token" autocomplete="current-password" required autofocus; }
                 p class="problem" role="alert" { @if let Some(problem) = problem { (problem) } }
+                label { "Token" input type="password" name="token" autocomplete="current-password" required autofocus; }
                 button class=[(!coordinator.offers_oidc()).then_some("primary")] disabled { "Sign in" }
-                p class="faint" { "The first one is in " code { "admin.token" } ", in the coordinator's data folder." }
+                p class="faint" { "The first token is in " code { "admin.token" } ", in the coordinator's data folder." }
             }
         }
     };
