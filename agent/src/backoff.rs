@@ -19,13 +19,17 @@ impl Backoff {
     pub fn next(&mut self, cap: Duration) -> Duration {
         let full = FIRST.saturating_mul(1 << self.failures.min(16)).min(cap);
         self.failures = self.failures.saturating_add(1);
-        let [jitter] = muster_common::random_bytes();
-        full - full * u32::from(jitter) / 512
+        full - part_of(full / 2)
     }
 
     pub fn reset(&mut self) {
         self.failures = 0;
     }
+}
+
+/// At random.
+pub fn part_of(whole: Duration) -> Duration {
+    whole * u32::from(u16::from_le_bytes(muster_common::random_bytes())) / (1 << 16)
 }
 
 #[cfg(test)]

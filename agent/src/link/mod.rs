@@ -2,6 +2,7 @@
 
 mod download;
 mod enroll;
+mod pulse;
 mod receive;
 mod report;
 mod session;
@@ -42,6 +43,7 @@ pub struct Link {
     identity: watch::Sender<Option<Identity>>,
     /// The route that worked last, which is tried first.
     preferred: Cell<usize>,
+    pulse: pulse::Pulse,
     /// Signals that the coordinator answers again, which ends other loops' pauses.
     restored: tokio::sync::Notify,
     /// The board says which agent this is, or never will.
@@ -78,7 +80,8 @@ impl Link {
             None => {
                 anyhow::ensure!(identity.is_none(), "this node has enrolled, but {} is gone", path.display());
                 // On disk before it is used: after a lost answer, the same key must ask again.
-                let key = KeyPair::generate().context("cannot make a key")?;
+                // P-256, which its coordinator checks ten times as fast as the library's default.
+                let key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).context("cannot make a key")?;
                 fs::ensure(&path, key.serialize_pem().as_bytes(), 0o600)?;
                 key
             }
@@ -91,6 +94,7 @@ impl Link {
             proxy: RefCell::default(),
             identity: watch::Sender::new(identity),
             preferred: Cell::new(0),
+            pulse: Default::default(),
             restored: Default::default(),
             introduced: Default::default(),
             reported: Default::default(),
@@ -133,6 +137,13 @@ impl Link {
             }
         }
         routes
+    }
+
+    /// However many loops find that one route has failed, only that one is passed over.
+    fn pass_over(&self, route: usize) {
+        if self.preferred.get() == route {
+            self.preferred.set((route + 1) % self.routes().len().max(1));
+        }
     }
 
     fn instance(&self) -> Instance {

@@ -6,11 +6,12 @@ use std::time::Duration;
 use hyper::StatusCode;
 use muster_common::digest::Sha256;
 use muster_common::timestamp::Timestamp;
-use muster_common::wire::{Delivery, LONG_POLL, Pending, Reason, RefusalCode, Step, StepState, route};
+use muster_common::wire::{Delivery, Pending, Reason, RefusalCode, Step, StepState, route};
 use tokio::time::Instant;
 
 use super::Link;
 use super::enroll::{enroll, renew, show_voucher};
+use super::pulse::paced;
 use super::session::{Session, explain_dates};
 use super::trouble::Trouble;
 use crate::agent::{Agent, Inbox};
@@ -27,16 +28,21 @@ const SETTLES_AFTER: Duration = Duration::from_secs(if cfg!(test) { 0 } else { 3
 /// A login prompt clears the screen, and a person may plug one in only later to read the approval code.
 const REMIND_EVERY: Duration = Duration::from_secs(if cfg!(test) { 0 } else { 60 });
 
+/// An overload is no fault until it has lasted this long.
+const OVERLOAD_IS_TOLD_AFTER: Duration = Duration::from_secs(60);
+
 /// Ends once the node has been removed.
 pub async fn receive(agent: &Agent, link: &Link) {
+    let session = Session::new(link);
     let mut receiver =
-        Receiver { agent, link, session: Session::new(link), have: None, expired: false, reminded: None };
+        Receiver { agent, link, session, have: None, expired: false, reminded: None, overloaded: None };
     let (mut backoff, began) = (Backoff::default(), Instant::now());
     while !agent.record().removed {
         receiver.follow_proxy();
         match receiver.turn().await {
             Ok(()) => {
                 backoff.reset();
+                receiver.overloaded = None;
                 // The next turn tries again.
                 let _ = (began.elapsed() >= SETTLES_AFTER).then(|| link.settle_here(&agent.store));
             }
@@ -52,11 +58,13 @@ struct Receiver<'a> {
     agent: &'a Agent,
     link: &'a Link,
     session: Session<'a>,
-    /// Absent at first and after any trouble, so that the coordinator answers at once.
+    /// Absent at first and after any trouble that was told of, so that the coordinator answers at once.
     have: Option<Sha256>,
     expired: bool,
     /// When the console was last told that this machine waits to be admitted.
     reminded: Option<Instant>,
+    /// Since when the coordinator has been turning requests away for its load.
+    overloaded: Option<Instant>,
 }
 
 impl Receiver<'_> {
@@ -92,9 +100,10 @@ impl Receiver<'_> {
             link.restored.notify_waiters();
         }
         let query = self.have.map(|tag| format!("?have={tag}")).unwrap_or_default();
-        let request = Request::get(format!("{}{query}", route::ASSIGNMENT));
+        let request = link.pulse.as_heartbeat(agent, Request::get(format!("{}{query}", route::ASSIGNMENT)));
         let (had, asked) = (self.have, Instant::now());
-        let response = self.session.send(&request.within(LONG_POLL + Duration::from_secs(10))).await?;
+        let response = self.session.send(&request).await?;
+        let wait = link.pulse.take_answer_to_poll(asked, &response);
         if response.status != StatusCode::NO_CONTENT {
             self.accept(response.json()?)?;
         } else if had.is_none() {
@@ -104,6 +113,10 @@ impl Receiver<'_> {
         }
         if had.is_none() {
             link.restored.notify_waiters();
+        }
+        if let Some(wait) = wait {
+            self.session.close();
+            tokio::time::sleep(wait).await;
         }
         if self.have == had {
             tokio::time::sleep_until(asked + SHORTEST_IDLE_POLL).await;
@@ -142,6 +155,12 @@ impl Receiver<'_> {
     /// Acts on trouble and tells of it. Returns the longest pause that suits it.
     async fn take_in(&mut self, trouble: &Trouble) -> Duration {
         let agent = self.agent;
+        if trouble.hint().is_some()
+            && matches!(trouble.code(), Some(RefusalCode::Unavailable | RefusalCode::Other))
+            && self.overloaded.get_or_insert_with(Instant::now).elapsed() < paced(OVERLOAD_IS_TOLD_AFTER)
+        {
+            return usual_cap(agent);
+        }
         self.have = None;
         let wrong_clock = matches!(trouble, Trouble::Dates);
         let mut reason = if wrong_clock { explain_dates(self.link).await } else { trouble.reason() };

@@ -1,5 +1,7 @@
 //! One loop's connection to the coordinator, opened when it is needed.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use hyper::StatusCode;
 use hyper::body::Incoming;
@@ -11,28 +13,38 @@ use muster_common::wire::{
 };
 use rustls::ClientConfig;
 use rustls::pki_types::PrivateKeyDer;
+use tokio::time::Instant;
 
 use super::Link;
+use super::pulse::paced;
 use super::trouble::Trouble;
 use crate::net::{Connection, Request, Response, parse_certificates, reach};
 
-const BODY_LIMIT: std::time::Duration = std::time::Duration::from_secs(120);
+const BODY_LIMIT: Duration = Duration::from_secs(120);
+/// A route that took this long to fail is tried last from then on.
+const COSTLY: Duration = Duration::from_secs(3);
 
 pub struct Session<'a> {
     link: &'a Link,
     dates: Dates,
     /// With the certificate that it presented, which a renewal outdates.
     open: Option<(Connection, Option<String>)>,
+    /// The route that `open` took.
+    route: usize,
 }
 
 impl<'a> Session<'a> {
     pub fn new(link: &'a Link) -> Self {
-        Self { link, dates: Dates::Checked, open: None }
+        Self { link, dates: Dates::Checked, open: None, route: 0 }
     }
 
     /// Solely to learn the time and to report: no token goes out this way, and no order comes in.
     pub fn ignoring_dates(link: &'a Link) -> Self {
-        Self { link, dates: Dates::Ignored, open: None }
+        Self { dates: Dates::Ignored, ..Self::new(link) }
+    }
+
+    pub fn close(&mut self) {
+        self.open = None;
     }
 
     pub async fn send(&mut self, request: &Request) -> Result<Response, Trouble> {
@@ -62,9 +74,11 @@ impl<'a> Session<'a> {
             return Ok(response);
         }
         let refusal = Response::read(response, BODY_LIMIT).await?;
-        if refusal.status.is_server_error() {
-            self.open = None;
-            self.link.preferred.set(self.link.preferred.get() + 1);
+        // Another handshake would only add to the load of the one coordinator that there is.
+        let must_wait = refusal.retry_after.is_some() && self.link.config.urls.len() == 1;
+        if refusal.status.is_server_error() && !must_wait {
+            self.close();
+            self.link.pass_over(self.route);
         }
         Err(Trouble::of_answer(&refusal))
     }
@@ -74,10 +88,13 @@ impl<'a> Session<'a> {
         // A kept connection may have been closed meanwhile, and every request is safe to repeat.
         if let Some((mut connection, presented)) = self.open.take()
             && presented == certificate
-            && let Ok(response) = connection.begin(request).await
         {
-            self.open = Some((connection, presented));
-            return Ok(response);
+            let began = Instant::now();
+            if let Ok(response) = connection.begin(request).await {
+                self.open = Some((connection, presented));
+                return Ok(response);
+            }
+            self.note_failure(self.route, began);
         }
         let routes = self.link.routes();
         let first = self.link.preferred.get();
@@ -85,6 +102,7 @@ impl<'a> Session<'a> {
         for index in (first..first + routes.len()).map(|turn| turn % routes.len()) {
             let (url, proxy) = &routes[index];
             let tls = self.tls(certificate.as_deref())?;
+            let began = Instant::now();
             let attempt = async {
                 let stream = reach(&url.0, proxy.as_ref()).await?;
                 let mut connection = Connection::secure(stream, &url.0, AGENT_SERVER_NAME, tls).await?;
@@ -93,13 +111,22 @@ impl<'a> Session<'a> {
             match attempt.await {
                 Ok((response, connection)) => {
                     self.link.preferred.set(index);
-                    self.open = Some((connection, certificate));
+                    (self.open, self.route) = (Some((connection, certificate)), index);
                     return Ok(response);
                 }
-                Err(error) => troubles.push(Trouble::of_connecting(url, &error)),
+                Err(error) => {
+                    self.note_failure(index, began);
+                    troubles.push(Trouble::of_connecting(url, &error));
+                }
             }
         }
         Err(most_telling(troubles))
+    }
+
+    fn note_failure(&self, route: usize, began: Instant) {
+        if began.elapsed() >= paced(COSTLY) {
+            self.link.pass_over(route);
+        }
     }
 
     fn tls(&self, certificate: Option<&str>) -> Result<ClientConfig> {

@@ -6,7 +6,7 @@ use muster_common::endpoint::CoordinatorUrl;
 use muster_common::wire::{Reason, Refusal, RefusalCode};
 use rustls::CertificateError;
 
-use crate::backoff::Backoff;
+use crate::backoff::{Backoff, part_of};
 use crate::net::Response;
 
 /// A mistaken `Retry-After` must not silence a node for long.
@@ -54,11 +54,17 @@ impl Trouble {
         }
     }
 
-    pub fn pause(&self, backoff: &mut Backoff, cap: Duration) -> Duration {
+    /// How long an overloaded coordinator asks to be left alone.
+    pub fn hint(&self) -> Option<Duration> {
         match self {
-            Self::Refused { retry_after: Some(hint), .. } => backoff.next(cap) + *hint.min(&LONGEST_HINT),
-            _ => backoff.next(cap),
+            Self::Refused { retry_after, .. } => retry_after.map(|hint| hint.min(LONGEST_HINT)),
+            _ => None,
         }
+    }
+
+    /// Nodes that were turned away together come back spread over as long again as the hint.
+    pub fn pause(&self, backoff: &mut Backoff, cap: Duration) -> Duration {
+        backoff.next(cap) + self.hint().map_or(Duration::ZERO, |hint| hint + part_of(hint))
     }
 
     pub fn reason(&self) -> Reason {
@@ -91,5 +97,19 @@ impl Trouble {
 impl From<anyhow::Error> for Trouble {
     fn from(error: anyhow::Error) -> Self {
         Self::Other(error)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_hint_is_kept_and_spreads_nodes_out_in_proportion() {
+        let refusal = Refusal::new(RefusalCode::Unavailable, "busy");
+        let trouble = Trouble::Refused { refusal, retry_after: Some(Duration::from_secs(100)) };
+        let pauses = [(); 200].map(|()| trouble.pause(&mut Backoff::default(), Duration::ZERO).as_secs());
+        let (least, most) = (pauses.iter().min().unwrap(), pauses.iter().max().unwrap());
+        assert!((100..125).contains(least) && (175..200).contains(most), "{least} to {most}");
     }
 }

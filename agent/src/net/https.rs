@@ -9,8 +9,9 @@ use http_body_util::{BodyExt, Either, Full, Limited};
 use hyper::body::{Bytes, Incoming};
 use hyper::client::conn::http1;
 use hyper::header::{CONTENT_TYPE, HOST, HeaderName, RETRY_AFTER};
-use hyper::{Method, StatusCode};
+use hyper::{HeaderMap, Method, StatusCode};
 use hyper_util::rt::TokioIo;
+use muster_common::digest::Sha256;
 use muster_common::endpoint::Endpoint;
 use muster_common::pin::crypto_provider;
 use rustls::client::WantsClientCert;
@@ -90,6 +91,10 @@ impl Request {
         self
     }
 
+    pub fn digest(&self) -> Sha256 {
+        Sha256::of(&self.body)
+    }
+
     /// How long the answer may take to begin, and then to end.
     pub fn within(self, limit: Duration) -> Self {
         Self { limit, ..self }
@@ -98,6 +103,7 @@ impl Request {
 
 pub struct Response {
     pub status: StatusCode,
+    pub headers: HeaderMap,
     pub retry_after: Option<Duration>,
     pub body: Bytes,
 }
@@ -109,7 +115,8 @@ impl Response {
         let body =
             timeout(limit, Limited::new(body, LARGEST_BODY).collect()).await.context("the answer stalled")?;
         let body = body.map_err(|error| anyhow!("the answer broke off: {error}"))?.to_bytes();
-        Ok(Self { status: head.status, retry_after: seconds.map(Duration::from_secs), body })
+        let retry_after = seconds.map(Duration::from_secs);
+        Ok(Self { status: head.status, headers: head.headers, retry_after, body })
     }
 
     pub fn json<T: DeserializeOwned>(&self) -> Result<T> {

@@ -5,6 +5,7 @@ mod metadata;
 mod rig;
 mod server;
 
+use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 pub use machine::Machine;
@@ -23,6 +24,11 @@ use crate::system::network::Address;
 
 pub const WORKER_TOKEN: &str = "worker.0123456789abcdef";
 pub const CONTROLLER_TOKEN: &str = "contro.fedcba9876543210";
+
+thread_local! {
+    /// By how much this test shortens the times between heartbeats.
+    pub static HASTE: Cell<u32> = const { Cell::new(1) };
+}
 
 pub fn version(distro: Distro) -> &'static str {
     if distro == Distro::K0s { "v1.34.3+k0s.0" } else { "v1.34.3+k3s1" }
@@ -92,7 +98,7 @@ pub async fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T
         if let Some(found) = look() {
             return found;
         }
-        assert!(began.elapsed() < Duration::from_secs(20), "gave up waiting for {what}");
+        assert!(began.elapsed() < Duration::from_secs(60), "gave up waiting for {what}");
         tokio::time::sleep(Duration::from_millis(5)).await;
     }
 }

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use http_body_util::{BodyExt, Full};
 use hyper::body::{Bytes, Incoming};
@@ -13,8 +15,8 @@ use muster_common::digest::Sha256;
 use muster_common::pin::crypto_provider;
 use muster_common::timestamp::Timestamp;
 use muster_common::wire::{
-    AGENT_SERVER_NAME, Assignment, Delivery, Generation, Refusal, RefusalCode, Report, TUNNEL_HEADER,
-    TUNNEL_ROUTE, route,
+    AGENT_SERVER_NAME, Assignment, Delivery, Generation, HEARD_HEADER, REPORTED_HEADER, Refusal, RefusalCode,
+    Report, TUNNEL_HEADER, TUNNEL_ROUTE, USAGE_HEADER, route,
 };
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, date_time_ymd};
 use rustls::pki_types::PrivateKeyDer;
@@ -37,7 +39,7 @@ pub struct World {
     pub refusal: Option<RefusalCode>,
     pub artifact: String,
     /// How far its clock is ahead of the machine's.
-    pub ahead: std::time::Duration,
+    pub ahead: Duration,
     /// Kubernetes' answers by `METHOD path`; all else is 404.
     pub kubernetes: BTreeMap<String, Value>,
     /// `METHOD path`, with the range or body after it where Kubernetes or a download got one.
@@ -47,12 +49,22 @@ pub struct World {
     pub summons: bool,
     /// A connection waits for the tunnel.
     pub calling: bool,
+    /// Takes a request for an assignment as a heartbeat, and holds it only briefly.
+    pub hears: bool,
+    /// The digest of `report`.
+    reported: Option<Sha256>,
+    /// Sent with every answer.
+    pub headers: Vec<(&'static str, &'static str)>,
+    pub busy: bool,
+    /// Takes requests, and answers none.
+    pub hangs: bool,
 }
 
 pub struct Server {
     pub port: u16,
     pub world: watch::Sender<World>,
     pub picked_up: Mutex<Option<Upgraded>>,
+    pub connections: AtomicUsize,
     ca: Arc<CertifiedIssuer<'static, KeyPair>>,
     /// The mock certifies the key that it finds there, so an agent that has not stored it fails.
     node: Root,
@@ -100,6 +112,7 @@ impl Server {
             port,
             world: watch::Sender::default(),
             picked_up: Mutex::default(),
+            connections: AtomicUsize::new(0),
             ca,
             node: node.clone(),
         });
@@ -142,18 +155,29 @@ impl Server {
                 let session = stream.get_ref().1;
                 let known =
                     session.peer_certificates().is_some() && session.server_name() == Some(AGENT_SERVER_NAME);
-                let service = service_fn(|request| async {
+                let service = service_fn(|request: hyper::Request<Incoming>| async {
+                    let (headers, is_report) = (request.headers().clone(), request.uri() == route::REPORT);
                     let (status, body) = server.clone().answer(request, known).await;
                     let mut head = hyper::Response::builder().status(status);
                     if (status, body.as_str()) == SUMMONS {
                         head = head.header(TUNNEL_HEADER, "1");
                     }
+                    let _ = server.world.subscribe().wait_for(|world| !world.hangs).await;
+                    let world = server.world.borrow();
+                    let named = headers.get(REPORTED_HEADER).and_then(|it| it.to_str().ok()?.parse().ok());
+                    let is_beat = named.is_some() && named == world.reported;
+                    if world.hears && headers.contains_key(USAGE_HEADER) && (is_report || is_beat) {
+                        head = head.header(HEARD_HEADER, "1");
+                    }
+                    head = world.headers.iter().fold(head, |head, (name, value)| head.header(*name, *value));
                     Ok::<_, Infallible>(head.body(Full::new(Bytes::from(body))).unwrap())
                 });
+                server.connections.fetch_add(1, Ordering::Relaxed);
                 let _ = hyper::server::conn::http1::Builder::new()
                     .serve_connection(TokioIo::new(stream), service)
                     .with_upgrades()
                     .await;
+                server.connections.fetch_sub(1, Ordering::Relaxed);
             });
         }
     }
@@ -175,6 +199,9 @@ impl Server {
                 .get(&line)
                 .map_or((404, String::new()), |found| (200, found.to_string()));
         }
+        if self.world.borrow().busy {
+            return (503, json!(Refusal::new(RefusalCode::Unavailable, "it is busy")).to_string());
+        }
         if path == TUNNEL_ROUTE {
             while !self.world.send_if_modified(|world| std::mem::take(&mut world.calling)) {
                 let _ = self.world.subscribe().wait_for(|world| world.calling).await;
@@ -190,11 +217,13 @@ impl Server {
         if path == route::ASSIGNMENT {
             let is_news = |delivery: &Delivery| head.uri.query() != Some(&format!("have={}", delivery.tag));
             let mut changes = self.world.subscribe();
-            let _ = changes
-                .wait_for(|world| {
-                    world.summons || world.refusal.is_some() || world.delivery.as_ref().is_some_and(is_news)
-                })
-                .await;
+            let hold = if self.world.borrow().hears { Duration::from_millis(100) } else { Duration::MAX };
+            let news = changes.wait_for(|world| {
+                world.summons || world.refusal.is_some() || world.delivery.as_ref().is_some_and(is_news)
+            });
+            if tokio::time::timeout(hold, news).await.is_err() {
+                return (204, String::new());
+            }
             if self.world.send_if_modified(|world| std::mem::take(&mut world.summons)) {
                 return (SUMMONS.0, SUMMONS.1.to_owned());
             }
@@ -208,7 +237,8 @@ impl Server {
             _ if !known => (401, String::new()),
             route::ASSIGNMENT => (200, json!(self.world.borrow().delivery).to_string()),
             route::REPORT => {
-                self.world.send_modify(|world| world.report = Some(serde_json::from_str(&body).unwrap()));
+                let taken = (Some(serde_json::from_str(&body).unwrap()), Some(Sha256::of(&body)));
+                self.world.send_modify(|world| (world.report, world.reported) = taken);
                 (204, String::new())
             }
             _ => {

@@ -6,6 +6,7 @@ mod checks;
 mod clones;
 mod cloud;
 mod drift;
+mod heartbeats;
 mod hooks;
 mod installing;
 mod joining;
@@ -27,7 +28,6 @@ use muster_common::token::EnrollmentToken;
 use muster_common::wire::{Assignment, NodeIp, Order, Pending, Report, Setup};
 use serde_json::{Value, json};
 
-use crate::state::Store;
 use crate::testing::{self, Machine, Server, eventually, peer};
 use crate::{agent, install};
 
@@ -87,8 +87,6 @@ impl Scene {
             ended = Box::pin(agent::run(self.machine.root.clone())) => panic!("the agent ended: {ended:?}"),
             () = story => {}
         }
-        // A child that another test is starting shares the lock for a moment.
-        eventually("the lock", || Store::open(&self.machine.root).unwrap().lock().ok()?.unlock().ok()).await;
     }
 
     fn assignment(&self, distro: Distro, role: Role) -> Assignment {
