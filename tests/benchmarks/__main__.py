@@ -7,13 +7,15 @@ import argparse
 import json
 from types import ModuleType
 
-from benchmarks import agent, change, gate, host, overhead, pages
+from benchmarks import agent, bootstrap, change, fleet, gate, host, overhead, pages
 from harness.coordinator import find_binary
 from harness.distros import DISTROS
 
 BENCHMARKS: dict[str, ModuleType] = {
     "agent": agent,
+    "bootstrap": bootstrap,
     "change": change,
+    "fleet": fleet,
     "gate": gate,
     "host": host,
     "overhead": overhead,
@@ -34,6 +36,8 @@ def main() -> None:
     name, distro = options.pop("name"), DISTROS[options.pop("distro")]
     figures = BENCHMARKS[name].measure(distro, find_binary(release=True), **options)
     print(json.dumps({"name": name, "distro": distro.name, "binary": distro.kind, **figures}))
+    if figures.get("wrong"):
+        raise SystemExit(1)
 
 
 if __name__ == "__main__":

@@ -1,9 +1,13 @@
 """The lab's namespaces, seen from outside: a bridge with no uplink, and a way to run things."""
 
+import ctypes
+import os
 import signal
+import socket
 import subprocess
 import sys
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from harness import keeper, paths, processes
@@ -88,6 +92,19 @@ class Sandbox:
 
     def run(self, *argv: Arg, check: bool = True, stdin: str = "") -> Result:
         return run(self.command(argv), check=check, stdin=stdin)
+
+    def dial(self, ip: str, port: int, timeout: float) -> socket.socket:
+        """A connection from inside, for this process to use."""
+
+        def from_inside() -> socket.socket:
+            with Path(f"/proc/{self._record.init}/ns/net").open() as namespace:
+                if ctypes.CDLL(None, use_errno=True).setns(namespace.fileno(), 0):
+                    raise RuntimeError(f"cannot enter the lab: {os.strerror(ctypes.get_errno())}")
+            return socket.create_connection((ip, port), timeout)
+
+        # Only the thread changes its namespace.
+        with ThreadPoolExecutor() as thread:
+            return thread.submit(from_inside).result()
 
     def shell(self, script: str) -> None:
         self.run("sh", "-euc", script)
