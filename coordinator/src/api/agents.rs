@@ -1,21 +1,20 @@
 //! The routes of `muster_common::wire`. None names a node: its certificate does.
 
-use axum::extract::{DefaultBodyLimit, Path, Query, Request, State};
-use axum::http::{HeaderMap, StatusCode};
+use axum::body::Bytes;
+use axum::extract::{DefaultBodyLimit, Path, Request, State};
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Extension, Json, Router};
 use muster_common::digest::Sha256;
 use muster_common::timestamp::Timestamp;
-use muster_common::wire::{
-    Clock, Enroll, Identity, LOGS_HEADER, Renew, Report, TUNNEL_HEADER, USAGE_HEADER, route,
-};
-use serde::Deserialize;
+use muster_common::wire::{Clock, Enroll, HEARD_HEADER, NodeState, Renew, Report, route};
 
 use super::callers::{Member, Renewer};
-use super::{Peer, Shared, send_file};
+use super::polls::usage;
+use super::{Peer, Shared, overloaded, send_file};
+use crate::capacity::Share;
 use crate::error::Result;
-use crate::tunnel::Release;
 
 pub(super) const LARGEST_BODY: usize = 256 << 10;
 
@@ -24,7 +23,6 @@ pub fn routes() -> Router<Shared> {
         .route(route::TIME, get(async || Json(Clock { now: Timestamp::now() })))
         .route(route::ENROLL, post(enroll))
         .route(route::RENEW, post(renew))
-        .route(route::ASSIGNMENT, get(assignment))
         .route(route::REPORT, post(report))
         .route(&format!("{}/{{digest}}", route::ARTIFACTS), get(artifact))
         .layer(DefaultBodyLimit::max(LARGEST_BODY))
@@ -34,53 +32,46 @@ async fn enroll(
     State(coordinator): State<Shared>,
     Extension(peer): Extension<Peer>,
     Json(request): Json<Enroll>,
-) -> Result<Json<Identity>> {
-    coordinator.enroll(request, peer.address).await.map(Json)
+) -> Result<Response> {
+    let Some(_queued) = coordinator.equipment.capacity.queue_write() else {
+        return Ok(overloaded(&coordinator));
+    };
+    Ok(Json(coordinator.enroll(request, peer.address).await?).into_response())
 }
 
 async fn renew(
     State(coordinator): State<Shared>,
     Renewer(node): Renewer,
     Json(request): Json<Renew>,
-) -> Result<Json<Identity>> {
-    coordinator.renew(&node, &request).await.map(Json)
-}
-
-#[derive(Deserialize)]
-struct Have {
-    have: Option<Sha256>,
-}
-
-async fn assignment(
-    State(coordinator): State<Shared>,
-    Member(node): Member,
-    Query(query): Query<Have>,
-    headers: HeaderMap,
 ) -> Result<Response> {
-    let release = if headers.contains_key(TUNNEL_HEADER) { Release::Current } else { Release::Earlier };
-    let summoned = (StatusCode::NO_CONTENT, [(TUNNEL_HEADER, "1")]);
-    Ok(tokio::select! {
-        delivery = coordinator.next_assignment(&node, query.have) => match delivery? {
-            Some(delivery) => Json(delivery).into_response(),
-            None => StatusCode::NO_CONTENT.into_response(),
-        },
-        () = coordinator.tunnels.summons(&node.id, release) => summoned.into_response(),
-        requests = coordinator.readings.requests_for(&node.id, headers.contains_key(LOGS_HEADER)) => {
-            let requests = serde_json::to_string(&requests).map_err(anyhow::Error::from)?;
-            (StatusCode::NO_CONTENT, [(LOGS_HEADER, requests)]).into_response()
-        }
-    })
+    let Some(_queued) = coordinator.equipment.capacity.queue_write() else {
+        return Ok(overloaded(&coordinator));
+    };
+    Ok(Json(coordinator.renew(&node, &request).await?).into_response())
 }
 
 async fn report(
     State(coordinator): State<Shared>,
     Member(node): Member,
     headers: HeaderMap,
-    Json(report): Json<Report>,
-) -> Result<StatusCode> {
-    let usage = headers.get(USAGE_HEADER).and_then(|usage| serde_json::from_slice(usage.as_bytes()).ok());
-    coordinator.note_usage(&node.id, usage);
-    coordinator.take_report(&node, report).await.map(|()| StatusCode::NO_CONTENT)
+    body: Bytes,
+) -> Result<Response> {
+    let (capacity, digest) = (&coordinator.equipment.capacity, Sha256::of(&body));
+    coordinator.note_usage(&node.id, usage(&headers));
+    coordinator.note_heartbeat(&node.id, Default::default());
+    let mut is_last_for_now = false;
+    if node.offline || node.report_digest != Some(digest) {
+        let report = match Json::<Report>::from_bytes(&body) {
+            Ok(Json(report)) => report,
+            Err(rejection) => return Ok(rejection.into_response()),
+        };
+        let Some(_queued) = capacity.queue_write() else { return Ok(overloaded(&coordinator)) };
+        is_last_for_now = report.state == NodeState::Ready;
+        coordinator.take_report(&node, report, digest).await?;
+    }
+    let closes = !capacity.has_room(Share::Spare) || (is_last_for_now && capacity.holds_many());
+    let connection = closes.then_some([(header::CONNECTION, "close")]);
+    Ok((StatusCode::NO_CONTENT, [(HEARD_HEADER, "1")], connection, ()).into_response())
 }
 
 async fn artifact(

@@ -3,11 +3,11 @@
 use axum::Json;
 use axum::extract::{FromRequestParts, Request, State};
 use axum::http::request::Parts;
-use axum::http::{Method, StatusCode, header};
+use axum::http::{HeaderMap, Method, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use muster_common::digest::Sha256;
-use muster_common::wire::{INSTANCE_HEADER, Refusal, RefusalCode};
+use muster_common::wire::{INSTANCE_HEADER, Instance, Refusal, RefusalCode};
 
 use super::{Peer, Shared};
 use crate::access::forgery;
@@ -73,14 +73,17 @@ fn claim(parts: &Parts) -> Result<&NodeClaim> {
     })
 }
 
+pub(super) fn instance(headers: &HeaderMap) -> Option<Instance> {
+    headers.get(INSTANCE_HEADER)?.to_str().ok()?.parse().ok()
+}
+
 impl FromRequestParts<Shared> for Member {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, coordinator: &Shared) -> Result<Self> {
         let node = coordinator.recognize_current(claim(parts)?).await?;
-        let instance = parts.headers.get(INSTANCE_HEADER).and_then(|value| value.to_str().ok()?.parse().ok());
-        if let Some((instance, peer)) = instance.zip(parts.extensions.get::<Peer>()) {
-            coordinator.refuse_twin(&node, instance, peer.address).await?;
+        if let Some((instance, peer)) = instance(&parts.headers).zip(parts.extensions.get::<Peer>()) {
+            coordinator.refuse_twin((&node.cluster, &node.id, &node.name), instance, peer.address).await?;
         }
         Ok(Self(node))
     }

@@ -33,7 +33,7 @@ async fn image_kit(
     path = "/api/v1/files/{sha256}/content",
     responses((status = OK, body = Vec<u8>, content_type = "application/octet-stream")),
 )]
-async fn file_content(
+pub(super) async fn file_content(
     State(coordinator): State<Shared>,
     Path(sha256): Path<Sha256>,
     request: Request,

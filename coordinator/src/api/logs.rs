@@ -101,5 +101,5 @@ async fn deliver(
     Member(node): Member,
     Json(batch): Json<LogBatch>,
 ) -> Result<StatusCode> {
-    coordinator.readings.take(&node.id, batch).await.map(|()| StatusCode::NO_CONTENT)
+    coordinator.take_log(&node.id, &batch).await.map(|()| StatusCode::NO_CONTENT)
 }

@@ -15,6 +15,8 @@ mod files;
 mod logs;
 mod metrics;
 mod operators;
+mod peers;
+mod polls;
 mod public;
 mod rollouts;
 mod sign_in;
@@ -29,12 +31,15 @@ use axum::extract::Request;
 use axum::http::{Method, StatusCode, header};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
+use axum::routing::get;
 use axum::{Extension, Json, Router};
 
 use muster_common::text::printable;
-use muster_common::wire::{Refusal, RefusalCode};
+use muster_common::wire::{Refusal, RefusalCode, route};
 pub use operators::{StoredArtifact, openapi};
+use polls::VigilSlot;
 
+use crate::capacity::Share;
 use crate::error::Error;
 use crate::fleet::Coordinator;
 use crate::pki::NodeClaim;
@@ -42,12 +47,13 @@ use crate::pki::NodeClaim;
 type Shared = Arc<Coordinator>;
 
 /// Who is at the other end of a connection.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct Peer {
     pub address: IpAddr,
     pub encrypted: bool,
     /// From a client certificate that chains to our CA, whatever its dates.
     pub claim: Option<NodeClaim>,
+    pub vigil: VigilSlot,
 }
 
 pub fn router(coordinator: Shared) -> Router {
@@ -59,12 +65,28 @@ pub fn router(coordinator: Shared) -> Router {
         .merge(talos::machine_routes())
         .merge(sign_in::routes())
         .merge(operators::routes(coordinator.clone()))
+        .merge(peers::routes(coordinator.clone()))
         .layer(middleware::from_fn(require_tls));
-    (public::routes().merge(crate::dashboard::routes()).merge(private))
+    let others = (public::routes().merge(crate::dashboard::routes()).merge(private))
         .fallback(async || Error::not_found("there is no such route; /api/v1/openapi.json lists them"))
-        .layer(middleware::from_fn(finish_changes))
+        .layer(middleware::from_fn(finish_changes));
+    // Thousands of these are held at once, so it goes without the layers that do nothing for it: only TLS has
+    // a client certificate.
+    (others.route(route::ASSIGNMENT, get(polls::assignment)))
         .layer(middleware::map_response(as_refusal))
         .with_state(coordinator)
+}
+
+/// The answer to an agent that must give way, if this is one. Nothing has been read or done for it.
+pub fn shed<B>(coordinator: &Coordinator, request: &Request<B>) -> Option<Response> {
+    let is_agents = ["/agent/", "/download/"].iter().any(|start| request.uri().path().starts_with(start));
+    (is_agents && !coordinator.equipment.capacity.has_room(Share::AnyAgent)).then(|| overloaded(coordinator))
+}
+
+fn overloaded(coordinator: &Coordinator) -> Response {
+    coordinator.note_overload();
+    let headers = [(header::RETRY_AFTER, "3"), (header::CONNECTION, "close")];
+    (headers, Error::unavailable("the coordinator is overloaded; try again in a few seconds")).into_response()
 }
 
 async fn require_tls(Extension(peer): Extension<Peer>, request: Request, next: Next) -> Response {
@@ -133,6 +155,6 @@ impl IntoResponse for Error {
 /// Streams a file, honoring `Range`.
 async fn send_file(path: &std::path::Path, request: Request) -> Result<Response, Error> {
     let sent =
-        tower_http::services::ServeFile::new(path).with_buf_chunk_size(256 << 10).try_call(request).await;
+        tower_http::services::ServeFile::new(path).with_buf_chunk_size(128 << 10).try_call(request).await;
     Ok(sent.map_err(|error| anyhow::anyhow!("cannot read {}: {error}", path.display()))?.map(Body::new))
 }

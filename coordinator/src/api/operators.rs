@@ -235,7 +235,8 @@ async fn get_node(
             .ok_or_else(|| Error::not_found(format!("{node} has stopped asking for a config")));
     }
     let node = coordinator.node_named(&node, within.cluster.as_deref()).await?;
-    Ok(Json(coordinator.with_usage(coordinator.node_status(node).await?)))
+    let usage = coordinator.usage_anywhere(&node.id).await;
+    Ok(Json(NodeStatus { usage, ..coordinator.node_status(node).await? }))
 }
 
 #[derive(Deserialize, IntoParams)]

@@ -43,6 +43,12 @@ impl Shelf {
         self.dir.join(digest.to_string())
     }
 
+    pub fn list(&self) -> Result<Vec<Sha256>> {
+        let entries =
+            std::fs::read_dir(&self.dir).with_context(|| format!("cannot read {}", self.dir.display()))?;
+        Ok(entries.flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect())
+    }
+
     pub fn has(&self, digest: Sha256) -> bool {
         self.path(digest).is_file()
     }

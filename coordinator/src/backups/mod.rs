@@ -64,6 +64,7 @@ pub struct Vault {
     cipher: Cipher,
     /// Holds what has been encrypted until it is whole. Its files have no names.
     spool: PathBuf,
+    is_in_data_folder: bool,
 }
 
 fn key(cluster: &ClusterName, id: &BackupId, part: &str) -> String {
@@ -99,7 +100,11 @@ impl Vault {
             Place::Bucket(_) => data_dir.path().to_owned(),
         };
         files::create_private_dir(&spool)?;
-        Ok(Self { place, cipher: Cipher::derive(master_key)?, spool })
+        Ok(Self { place, cipher: Cipher::derive(master_key)?, spool, is_in_data_folder: store.is_none() })
+    }
+
+    pub fn is_in_data_folder(&self) -> bool {
+        self.is_in_data_folder
     }
 
     pub fn location(&self) -> String {

@@ -1,4 +1,4 @@
-//! `coordinator backup`, `restore` and `accept`.
+//! `coordinator backup`, `restore`, `accept` and `move`.
 
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
@@ -16,7 +16,7 @@ use super::spec_file::SpecFile;
 use crate::files;
 use crate::fleet::recovery::{AcceptRequest, Acceptance};
 use crate::server::archive::{self, Contents, Manifest};
-use crate::server::locate;
+use crate::server::{locate, relocation};
 
 const PASSPHRASE_VARIABLE: &str = "MUSTER_PASSPHRASE";
 const SHORTEST_PASSPHRASE: usize = 12;
@@ -35,6 +35,8 @@ enum Action {
     Restore(Restore),
     /// Let a restored coordinator manage a cluster that has changed since the backup, and use its tokens
     Accept(Accept),
+    /// Move the store of a stopped coordinator from SQLite to PostgreSQL
+    Move(Move),
 }
 
 impl CoordinatorCommand {
@@ -43,6 +45,7 @@ impl CoordinatorCommand {
             Action::Backup(command) => command.run().await,
             Action::Restore(command) => command.run().await,
             Action::Accept(command) => command.run().await,
+            Action::Move(command) => command.run().await,
         }
     }
 }
@@ -164,6 +167,28 @@ impl Restore {
             data_dir.path().display(),
             clusters_of(&manifest)
         ))
+    }
+}
+
+#[derive(clap::Args)]
+struct Move {
+    /// An empty database: postgres://USER:PASSWORD@HOST/NAME
+    #[arg(long, env = "MUSTER_DATABASE", value_name = "URL", hide_env_values = true)]
+    to: String,
+    /// The coordinator's folder, as for `muster serve`
+    #[arg(long, env = "MUSTER_DATA_DIR", value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+}
+
+impl Move {
+    async fn run(self) -> Result<()> {
+        let (data_dir, target) = locate(self.data_dir, Some(self.to))?;
+        let moved = relocation::move_store(&data_dir, &target).await?;
+        eprintln!(
+            "Next, run `muster serve` on the same folder, with --database or MUSTER_DATABASE. Delete {} once that works.",
+            moved.old_file.display()
+        );
+        output::line(format!("moved {} rows to PostgreSQL", moved.rows))
     }
 }
 

@@ -27,7 +27,7 @@ async fn content(viewer: &Viewer, coordinator: &Shared, cluster: &str, name: &st
     let overview = coordinator.overview(cluster).await?;
     let node = overview.nodes.iter().find(|node| node.name.as_str() == name);
     let node = node.ok_or_else(|| Error::not_found(format!("{cluster} has no node {name}, or no longer")))?;
-    let usage = coordinator.usage(&node.id).filter(|_| node.state != NodeState::Offline);
+    let usage = coordinator.usage_anywhere(&node.id).await.filter(|_| node.state != NodeState::Offline);
     let can_retry = match &node.talos {
         Some(talos) => talos.config_fetched_at.is_some(),
         None => coordinator.cluster_named(cluster).await?.state.control.has_stalled(&node.id),

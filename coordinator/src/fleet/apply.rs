@@ -222,7 +222,11 @@ impl Edit<'_> {
 
     /// Checks the change and makes it. `rollout undo` and `accept` come through here too.
     pub(super) async fn redefine(&mut self, blueprint: Blueprint) -> Result<()> {
-        let mut nodes = self.session.nodes(self.cluster.id()).await?;
+        let mut nodes = if change_rules::is_confined_to_hosts(self.cluster.blueprint(), &blueprint) {
+            Vec::new()
+        } else {
+            self.session.nodes(self.cluster.id()).await?
+        };
         change_rules::check(&self.cluster, &blueprint, &nodes).map_err(Error::conflict)?;
         self.relabel(&blueprint, &mut nodes).await?;
         // User-data must never come to admit a role that it was not handed out for.

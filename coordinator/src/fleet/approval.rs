@@ -9,12 +9,10 @@ use tokio::time::Instant;
 
 use super::Coordinator;
 use super::edit::Edit;
-use super::policy::MOST_LISTED;
+use super::policy::{MOST_LISTED, SUMMONS_LASTS};
 use crate::error::{Error, Result};
-use crate::store::{Admission, Event, EventKind, Node};
+use crate::store::{Admission, Event, EventKind, Node, Notice};
 
-/// A waiting agent asks at least every 3 s.
-const SUMMONS_LASTS: Duration = Duration::from_secs(10);
 const POLL: Duration = Duration::from_millis(200);
 
 /// Which newcomer an operator means.
@@ -154,7 +152,9 @@ impl Coordinator {
 
     /// Waits for the machine with this code to ask again, and so to be listed.
     async fn summon(&self, meant: &Meant<'_>, code: &ApprovalCode) -> Result<Option<Node>> {
-        let (_summons, end) = (self.summonses.issue(code), Instant::now() + SUMMONS_LASTS);
+        self.summonses.issue(code.clone());
+        self.store().notify(vec![Notice::Summons(code.clone())]).await?;
+        let end = Instant::now() + SUMMONS_LASTS;
         loop {
             tokio::time::sleep(POLL).await;
             let found = self.candidates(meant).await?.into_iter().find(|node| node.code() == *code);

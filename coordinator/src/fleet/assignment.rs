@@ -1,4 +1,4 @@
-//! Derives a node's assignment, and holds its request until that changes.
+//! Derives a node's assignment.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -7,51 +7,25 @@ use anyhow::Context;
 use muster_common::digest::Sha256;
 use muster_common::ids::TurnId;
 use muster_common::wire::{
-    AgentUpdate, Artifact, Assignment, Delivery, Generation, LONG_POLL, Order, Pending, Task, Upkeep, Work,
+    AgentUpdate, Artifact, Assignment, Delivery, Generation, Order, Pending, Task, Upkeep, Work,
 };
 
 use super::recognition::cluster_is_gone;
-use super::wakeups::Audience;
 use super::{Coordinator, addons};
 use crate::error::{Error, Result};
-use crate::pki::NodeClaim;
 use crate::store::{Cluster, Node};
 
 impl Coordinator {
-    /// `None` if the assignment is still the one tagged `have` when the long poll ends.
-    pub async fn next_assignment(
-        self: &Arc<Self>,
-        node: &Node,
-        have: Option<Sha256>,
-    ) -> Result<Option<Delivery>> {
-        let controller = self.cluster_of(node).await?.is_controller(node);
-        let audience = if controller { Audience::Controllers } else { Audience::Workers };
-        let claim = NodeClaim { key: node.key, cluster: node.cluster.clone() };
-        let end = tokio::time::Instant::now() + LONG_POLL;
-        loop {
-            // Subscribed before reading, so that no change falls between the two.
-            let mut for_all = self.wakeups.subscribe(&node.cluster, audience.clone());
-            let mut for_it = self.wakeups.subscribe(&node.cluster, Audience::Node(node.id.clone()));
-            let delivery = self.delivery(&self.recognize_current(&claim).await?).await?;
-            if delivery.as_ref().is_some_and(|delivery| Some(delivery.tag) != have) {
-                return Ok(delivery);
-            }
-            tokio::select! {
-                _ = for_all.changed() => {}
-                _ = for_it.changed() => {}
-                () = tokio::time::sleep_until(end) => return Ok(None),
-            }
-        }
-    }
-
-    async fn cluster_of(&self, node: &Node) -> Result<Cluster> {
+    pub(super) async fn cluster_of(&self, node: &Node) -> Result<Cluster> {
         self.store().read().await?.cluster(&node.cluster).await?.ok_or_else(cluster_is_gone)
     }
 
-    /// The node must have been read before the cluster is: an old order in a new term would be obeyed.
-    async fn delivery(self: &Arc<Self>, node: &Node) -> Result<Option<Delivery>> {
-        let cluster = self.cluster_of(node).await?;
-        if self.withholds(&cluster, node) {
+    pub(super) async fn delivery(
+        self: &Arc<Self>,
+        cluster: &Cluster,
+        node: &Node,
+    ) -> Result<Option<Delivery>> {
+        if self.withholds(cluster, node) {
             return Ok(None);
         }
         let (blueprint, control) = (cluster.blueprint(), &cluster.state.control);
@@ -70,7 +44,7 @@ impl Coordinator {
             binary: self.binary(version, node.facts.arch).await?,
             setup: match blueprint
                 .resolve(node.view())
-                .and_then(|resolved| addons::assign(resolved.setup, &cluster, node))
+                .and_then(|resolved| addons::assign(resolved.setup, cluster, node))
             {
                 Ok(setup) => {
                     self.missing_file(setup.remotes()).map_or(Pending::Ready(setup), Pending::Awaited)
@@ -79,8 +53,8 @@ impl Coordinator {
             },
             credentials: cluster.definition.secrets.for_role(role)?,
             order: control.order_for(&node.id),
-            tasks: self.tasks_for(&cluster, node).await?,
-            upkeep: self.upkeep(&cluster, node).await?,
+            tasks: self.tasks_for(cluster, node).await?,
+            upkeep: self.upkeep(cluster, node).await?,
         };
         // Every `apply` changes the tag, so that each node says when it has caught up.
         let tagged = serde_json::to_vec(&(self.epoch, cluster.state.definition_revision, &assignment));

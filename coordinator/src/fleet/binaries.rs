@@ -34,6 +34,7 @@ impl Coordinator {
     }
 
     pub(super) async fn download_binary(&self, version: &Version, arch: Arch) -> Result<(), FetchError> {
+        self.copy_files().await;
         let clusters = self.store().read().await?.clusters().await?;
         if !clusters.iter().any(|cluster| {
             cluster.blueprint().version == *version || cluster.state.control.oldest_version() == Some(version)
@@ -89,7 +90,8 @@ impl Coordinator {
         }
         session.save_artifact(version, arch, artifact).await?;
         session.commit().await?;
-        self.wakeups.wake_everyone();
+        self.wake_everyone();
+        self.share_files().await;
         let message = format!("{operator} added {version} for {arch}, sha256 {}", artifact.sha256);
         self.record(Event::new(EventKind::ArtifactAdded, message)).await?;
         Ok(artifact)

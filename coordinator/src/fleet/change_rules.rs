@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use muster_common::ids::PoolName;
-use muster_common::spec::{Blueprint, Spec};
+use muster_common::spec::{Blueprint, HostSection, Spec};
 use muster_common::wire::NodeIp;
 
 use crate::store::{Cluster, Node};
@@ -16,6 +16,23 @@ pub(super) fn ended_pools(old: &Spec, new: &Spec) -> Vec<PoolName> {
         .filter(|(name, pool)| !lives_on(*name, pool.role))
         .map(|(name, _)| name.clone())
         .collect()
+}
+
+/// Whether the change can restart, relabel or disable no node, so that none needs to be read for it.
+pub(super) fn is_confined_to_hosts(old: &Blueprint, new: &Blueprint) -> bool {
+    let rest = |blueprint: &Blueprint| {
+        let mut spec = blueprint.spec.clone();
+        let pools = spec.pools.values_mut().map(|pool| &mut pool.host);
+        for host in pools.chain(spec.nodes.values_mut().map(|entry| &mut entry.host)).chain([&mut spec.host])
+        {
+            // The distro reads the environment when it starts.
+            *host = HostSection { environment: std::mem::take(&mut host.environment), ..Default::default() };
+        }
+        let authorities =
+            spec.registries.values().map(|registry| blueprint.sources.get(registry.ca.as_ref()?));
+        (authorities.map(|source| source.cloned()).collect::<Vec<_>>(), spec, blueprint.version.clone())
+    };
+    rest(old) == rest(new)
 }
 
 pub(super) fn check_hold(cluster: &Cluster) -> Result<(), String> {
@@ -159,4 +176,40 @@ fn check_pools(old: &Blueprint, new: &Blueprint, nodes: &[Node]) -> Result<(), S
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use muster_common::spec;
+
+    use super::*;
+
+    fn blueprint(pool: &str, rest: &str) -> Blueprint {
+        let text = format!(
+            "apiVersion: muster/v1\nkind: Cluster\nname: demo\ndistro: k0s\nversion: v1.34.3+k0s.0\n\
+             pools:\n  all: {{role: controller+worker, count: 1, {pool}}}\n{rest}"
+        );
+        let (reading, sources) = spec::read(text.as_bytes(), &mut |_| Err(String::new()));
+        Blueprint { spec: reading.spec.expect(&text), version: "v1.34.3+k0s.0".parse().unwrap(), sources }
+    }
+
+    #[test]
+    fn only_a_change_that_the_distro_cannot_see_is_confined_to_hosts() {
+        let file = "host: {files: [{path: /etc/motd, content: hello}]}";
+        for (pool, rest, confined) in [
+            ("", file, true),
+            (file, "", true),
+            ("host: {environment: {A: b}}", file, false),
+            ("", "host: {environment: {A: b}}", false),
+            ("labels: {a: b}", file, false),
+            ("", "vars: {a: b}", false),
+            ("", "nodes: {n: {disabled: true}}", false),
+        ] {
+            assert_eq!(
+                is_confined_to_hosts(&blueprint("", ""), &blueprint(pool, rest)),
+                confined,
+                "{pool} {rest}"
+            );
+        }
+    }
 }

@@ -63,6 +63,7 @@ impl Coordinator {
         }
         self.downloads.0.lock().expect("no holder panics").remove(&wanted);
         self.wakeups.wake_everyone();
+        self.share_files().await;
     }
 
     async fn download_once(&self, wanted: &Wanted) -> Result<(), FetchError> {

@@ -1,5 +1,6 @@
 //! One change to one cluster: planned, committed, and only then made known.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use muster_common::ids::{ClusterId, NodeId, NodeName, PoolName, TaskId};
@@ -10,7 +11,7 @@ use super::Coordinator;
 use super::wakeups::Audience;
 use crate::error::{Error, Result};
 use crate::planner::{self, Change};
-use crate::store::{Cluster, Event, EventKind, Node, Session, StoredTask};
+use crate::store::{Cluster, Event, EventKind, Node, Notice, Session, StoredTask};
 
 pub(super) struct Edit<'a> {
     pub coordinator: &'a Arc<Coordinator>,
@@ -22,7 +23,7 @@ pub(super) struct Edit<'a> {
     as_read: Cluster,
     events: Vec<Event>,
     deadline: Option<Timestamp>,
-    to_wake: Vec<Audience>,
+    to_wake: HashSet<Audience>,
 }
 
 impl Coordinator {
@@ -85,7 +86,7 @@ impl<'a> Edit<'a> {
 
     /// For a change to assignments that the cluster's state does not show.
     pub fn wake(&mut self, audience: Audience) {
-        self.to_wake.push(audience);
+        self.to_wake.insert(audience);
     }
 
     pub fn wake_node(&mut self, node: &Node) {
@@ -122,7 +123,16 @@ impl<'a> Edit<'a> {
         Ok(())
     }
 
-    pub async fn commit(mut self) -> Result<()> {
+    pub async fn commit(self) -> Result<()> {
+        self.finish(false).await
+    }
+
+    /// For enrollments and reports, which come by the thousand. One that leads to a decision is committed alone.
+    pub async fn commit_with_others(self) -> Result<()> {
+        self.finish(true).await
+    }
+
+    async fn finish(mut self, is_routine: bool) -> Result<()> {
         while self.backlog_changed {
             self.plan(Change::Reconsider).await?;
         }
@@ -138,14 +148,23 @@ impl<'a> Edit<'a> {
         {
             self.wake(Audience::Workers);
         }
-        if self.cluster.state != self.as_read.state {
+        let has_decided = self.cluster.state != self.as_read.state;
+        if has_decided {
             self.session.save_cluster(&mut self.cluster).await?;
             self.wake(Audience::Controllers);
         }
         for event in &self.events {
             self.session.add_event(event).await?;
         }
-        self.session.commit().await?;
+        self.session.touch(self.cluster.id(), None);
+        for audience in &self.to_wake {
+            self.session.notify(Notice::Wake(self.cluster.id().clone(), audience.clone()));
+        }
+        if is_routine && !has_decided {
+            self.session.commit_with_others().await?;
+        } else {
+            self.session.commit().await?;
+        }
         self.to_wake
             .into_iter()
             .for_each(|audience| self.coordinator.wakeups.wake(self.cluster.id(), audience));

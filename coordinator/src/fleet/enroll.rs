@@ -204,7 +204,7 @@ impl Coordinator {
         edit.session.save_node(&node).await?;
         edit.note_if_filled(&node.pool).await?;
         let (cluster, voucher) = (edit.cluster.name().clone(), self.voucher_for(&edit, &node)?);
-        edit.commit().await?;
+        edit.commit_with_others().await?;
         self.presence.heard_from(&node.id);
         let Node { id, name, pool, .. } = node;
         Ok(Identity {
@@ -240,6 +240,7 @@ fn newcomer(edit: &Edit<'_>, token: &Token, key: &NodeKey, facts: &Facts) -> Nod
         joined: false,
         labels_requested: false,
         report: None,
+        report_digest: None,
         term: Default::default(),
         labeled: None,
         left_behind: false,
@@ -289,7 +290,10 @@ impl Edit<'_> {
             holder => holder.is_some() || being_cleared,
         };
         node.name = if wanted_is_taken { wanted.with_suffix(&node.id) } else { wanted.clone() };
-        let seats_taken = self.session.seats_taken(&node.cluster, &node.pool).await?;
+        // Counting takes as long as the pool is large.
+        let is_open = self.cluster.spec().pools.get(&node.pool).is_some_and(|pool| pool.seats().is_none());
+        let seats_taken =
+            if is_open { 0 } else { self.session.seats_taken(&node.cluster, &node.pool).await? };
         let (cluster, listed_as) = (&self.cluster, &node.name);
         let application = Application {
             cluster,

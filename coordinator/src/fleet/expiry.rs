@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use muster_common::ids::{ClusterName, NodeName};
 use muster_common::timestamp::Timestamp;
@@ -14,7 +14,7 @@ use utoipa::ToSchema;
 use super::admission::TokenState;
 use super::{Coordinator, log, log_failure};
 use crate::error::Result;
-use crate::store::{Admission, Cluster, Event, EventKind, Token};
+use crate::store::{Admission, Cluster, Event, EventKind, NODES_AT_ONCE, Token};
 
 const DAY: Duration = Duration::from_secs(86_400);
 const LOOK_EVERY: Duration = Duration::from_secs(60);
@@ -152,27 +152,34 @@ impl Coordinator {
             for (name, pem) in cluster.definition.secrets.authorities() {
                 add(CertificateKind::ClusterCa, Some(&cluster), name, end_of_pem(pem.as_bytes())?, "never");
             }
-            let nodes = self.store().read().await?.nodes(cluster.id()).await?;
-            for node in nodes {
-                let Admission::Admitted { certificate_expires } = node.admission else { continue };
-                let (cluster, name) = (Some(&cluster), node.name.as_str());
-                let automatic = if node.offline { "when the node is back" } else { "automatic" };
-                add(CertificateKind::Agent, cluster, name, certificate_expires, automatic);
-                if let Some(own) = node.report.as_ref().and_then(|report| report.standing.certificates) {
-                    let renewal =
-                        if own.renewal_due && !node.offline { "a restart is due" } else { automatic };
-                    add(CertificateKind::Distro, cluster, name, own.expire, renewal);
+            let ids = self.store().read().await?.node_ids(cluster.id()).await?;
+            for ids in ids.chunks(NODES_AT_ONCE) {
+                let nodes = self.store().read().await?.nodes_with_due(ids).await?;
+                for (node, _) in nodes {
+                    let Admission::Admitted { certificate_expires } = node.admission else { continue };
+                    let (cluster, name) = (Some(&cluster), node.name.as_str());
+                    let automatic = if node.offline { "when the node is back" } else { "automatic" };
+                    add(CertificateKind::Agent, cluster, name, certificate_expires, automatic);
+                    if let Some(own) = node.report.as_ref().and_then(|report| report.standing.certificates) {
+                        let renewal =
+                            if own.renewal_due && !node.offline { "a restart is due" } else { automatic };
+                        add(CertificateKind::Distro, cluster, name, own.expire, renewal);
+                    }
                 }
             }
         }
-        statuses.sort_by_key(|status| status.expires_at);
+        statuses.sort_by(|one, other| (one.expires_at, &one.name).cmp(&(other.expires_at, &other.name)));
         Ok(statuses)
     }
 
     pub(super) async fn watch_expiries(self: Arc<Self>) {
         loop {
-            log_failure("look for what will expire", self.warn_of_expiries().await);
-            tokio::time::sleep(LOOK_EVERY).await;
+            let began = Instant::now();
+            if self.peers.leads() {
+                log_failure("look for what will expire", self.warn_of_expiries().await);
+            }
+            // A large fleet is read less often, so that this never takes more than a thousandth of the time.
+            tokio::time::sleep((began.elapsed() * 1000).clamp(LOOK_EVERY, DAY / 24)).await;
         }
     }
 

@@ -41,6 +41,7 @@ impl Coordinator {
 
     /// Looks the URL up at each try, since a spec may have been corrected.
     pub(super) async fn download_file(&self, sha256: Sha256) -> Result<(), FetchError> {
+        self.copy_files().await;
         let clusters = self.store().read().await?.clusters().await?;
         let remotes = clusters.iter().flat_map(|cluster| cluster.spec().remotes());
         let mut urls: Vec<_> =
@@ -65,7 +66,8 @@ impl Coordinator {
             return Err(Error::bad_request(format!("the file has the digest {found}, not {expected}")));
         }
         let artifact = self.equipment.artifacts.keep(incoming).await?;
-        self.wakeups.wake_everyone();
+        self.wake_everyone();
+        self.share_files().await;
         Ok(artifact)
     }
 

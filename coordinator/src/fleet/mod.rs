@@ -24,6 +24,7 @@ mod kubeconfig;
 mod labels;
 mod logs;
 mod nodes;
+mod notices;
 mod overview;
 mod policy;
 mod presence;
@@ -34,13 +35,15 @@ mod report;
 mod restore;
 mod spec_text;
 mod status;
+mod stock;
 mod tokens;
 mod twins;
 mod usage;
+mod vigil;
 mod wakeups;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, RwLock};
 
 pub use addons::describe as describe_addon;
 pub use admission::TokenState;
@@ -54,16 +57,23 @@ pub use overview::Overview;
 pub use spec_text::EditableSpec;
 pub use status::{ClusterStatus, NodeStatus, PoolStatus};
 pub use tokens::{NewToken, TokenRequest, TokenStatus, UserDataReply, UserDataRequest};
+pub use vigil::Vigil;
 
 use crate::artifacts::{Shelf, Upstream};
+use crate::capacity::Capacity;
 use crate::error::{Error, Result};
+use crate::peers::Peers;
 use crate::pki::{Authority, AuthorityKeys};
-use crate::planner::Change;
-use crate::store::{Cluster, ClusterGroup, Event, Store};
+use crate::store::{Cluster, Event, Member, Store};
 
 /// What a coordinator is started with.
 pub struct Equipment {
     pub store: Store,
+    pub capacity: Capacity,
+    /// Where other coordinators reach it.
+    pub peer_url: CoordinatorUrl,
+    /// Of the administrator's token in its folder.
+    pub admin: Sha256,
     /// Where nodes reach it.
     pub urls: Vec<CoordinatorUrl>,
     /// Distro binaries, and the files that specs name by their digest.
@@ -72,7 +82,7 @@ pub struct Equipment {
     pub vault: crate::backups::Vault,
     /// Every agent that was ever named in user-data.
     pub agent_shelf: Shelf,
-    /// The agents that new user-data names.
+    /// The agents that it comes with.
     pub agents: BTreeMap<Arch, Sha256>,
     pub webhook: Option<crate::monitoring::webhook::Webhook>,
     pub oidc: Option<crate::access::oidc::Oidc>,
@@ -84,6 +94,8 @@ pub struct Coordinator {
     pub tunnels: crate::tunnel::Exchange,
     pub readings: logs::Readings,
     pub talos: crate::talos::Lookout,
+    pub peers: Peers,
+    agents: RwLock<BTreeMap<Arch, Sha256>>,
     epoch: u64,
     wakeups: wakeups::Wakeups,
     presence: presence::Presence,
@@ -105,8 +117,16 @@ impl Coordinator {
         let mut session = equipment.store.write().await?;
         let authority = Authority::new(session.authority_or(&AuthorityKeys::generate()?).await?)?;
         let epoch = session.epoch().await?;
+        session.set_agents(&equipment.agents).await?;
         session.commit().await?;
+        let own = Member {
+            id: equipment.store.id().clone(),
+            url: equipment.peer_url.clone(),
+            admin: equipment.admin,
+        };
         let this = Arc::new(Self {
+            peers: Peers::new(own, &authority)?,
+            agents: RwLock::new(equipment.agents.clone()),
             equipment,
             authority,
             tunnels: Default::default(),
@@ -126,36 +146,32 @@ impl Coordinator {
             recovery: Default::default(),
             overviews: Default::default(),
         });
-        let clusters = this.store().read().await?.clusters().await?;
-        for cluster in clusters {
-            let mut edit = this.edit(cluster.id()).await?;
-            for node in edit.session.nodes(cluster.id()).await? {
-                // Everyone gets a full period of grace: our own downtime is no node's silence.
-                if node.offline {
-                    this.absent.note(&node)
-                } else {
-                    this.presence.heard_from(&node.id)
-                }
-                // This release may carry another agent.
-                edit.assess(&node).await?;
-            }
-            edit.plan(Change::CoordinatorStarted).await?;
-            edit.commit().await?;
-            this.catch_up(cluster.id()).await?;
+        if let Some(attendance) = this.join().await? {
+            tokio::spawn(this.clone().attend(attendance));
+            tokio::spawn(this.clone().keep_copies());
         }
+        this.take_stock().await?;
         tokio::spawn(this.clone().watch_for_silence());
         tokio::spawn(this.clone().watch_backups());
         tokio::spawn(this.clone().watch_expiries());
         tokio::spawn(this.clone().watch_talos());
         tokio::spawn(this.clone().watch_changes());
-        for group in [ClusterGroup::WithAgents, ClusterGroup::Talos] {
-            tokio::spawn(this.clone().watch_readiness(group));
-        }
+        tokio::spawn(this.clone().watch_clusters());
+        tokio::spawn(this.clone().watch_talos_readiness());
         Ok(this)
     }
 
     pub fn store(&self) -> &Store {
         &self.equipment.store
+    }
+
+    /// Those that new user-data names, and that nodes are updated to.
+    pub fn agents(&self) -> BTreeMap<Arch, Sha256> {
+        self.agents.read().expect("no holder panics").clone()
+    }
+
+    pub fn wake_everyone(&self) {
+        self.wakeups.wake_everyone();
     }
 
     /// Changes when the coordinator is restored from a backup.

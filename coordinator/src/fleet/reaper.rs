@@ -63,7 +63,11 @@ impl Coordinator {
         let mut edit = self.edit(cluster).await?;
         let node = edit.session.node(id).await?.filter(|node| node.offline && node.is_admitted());
         let Some(node) = node else { return Ok(false) };
-        if edit.cluster.spec().disables(&node.name) {
+        // It may have been back meanwhile, at another coordinator.
+        let limit = edit.cluster.spec().pools.get(&node.pool).and_then(|pool| pool.remove_after_offline);
+        if edit.cluster.spec().disables(&node.name)
+            || limit.is_none_or(|limit| edit.now < node.since + limit.0)
+        {
             return Ok(true);
         }
         // Only the cluster can tell a machine that is gone from one that has lost its way to us.

@@ -1,7 +1,8 @@
-//! Takes in what nodes report. An unchanged report is a heartbeat, and costs no write.
+//! Takes in a report that differs from the stored one.
 
 use std::sync::Arc;
 
+use muster_common::digest::Sha256;
 use muster_common::text::printable;
 use muster_common::wire::{Facts, NodeState, Reason, Report, Step, TaskOutcome, Work};
 
@@ -19,12 +20,9 @@ const LONGEST_LINE: usize = 600;
 const LONGEST_WORD: usize = 253;
 
 impl Coordinator {
-    pub async fn take_report(self: &Arc<Self>, node: &Node, report: Report) -> Result<()> {
-        self.presence.heard_from(&node.id);
+    /// `digest` is of the report as it was sent.
+    pub async fn take_report(self: &Arc<Self>, node: &Node, report: Report, digest: Sha256) -> Result<()> {
         let report = clean(report);
-        if !node.offline && node.report.as_ref() == Some(&report) {
-            return Ok(());
-        }
         let mut edit = self.edit(&node.cluster).await?;
         let mut node = edit.reread(node).await?;
         if !node.is_admitted() {
@@ -35,6 +33,7 @@ impl Coordinator {
         let is_current = node.is_current(&report.standing);
         edit.note_state(&mut node, &report);
         let (was_joined, earlier) = (node.joined, node.report.replace(report.clone()));
+        node.report_digest = Some(digest);
         let agent = |report: &Report| report.standing.agent;
         if node.facts != report.facts || earlier.as_ref().and_then(agent) != agent(&report) {
             node.facts = report.facts.clone();
@@ -71,7 +70,7 @@ impl Coordinator {
             edit.assess(&node).await?;
             edit.wake_node(&node);
         }
-        edit.commit().await
+        edit.commit_with_others().await
     }
 }
 

@@ -208,7 +208,7 @@ impl Coordinator {
         };
         warnings.extend(edit.cluster.doubt_about(&token).map(|doubt| doubt.cause));
         let frozen = edit.session.user_data(&token.id).await?;
-        let lacking = self.equipment.agents.keys().filter(|arch| !frozen.architectures.contains(arch));
+        let lacking = self.agents().into_keys().filter(|arch| !frozen.architectures.contains(arch));
         warnings.extend(lacking.map(|arch| {
             format!("this user-data is older than the agent for {arch}; for new user-data, run `muster token revoke {}`", token.id)
         }));
@@ -287,13 +287,13 @@ impl Coordinator {
     }
 
     async fn mint(&self, edit: &mut Edit<'_>, terms: TokenTerms, operator: &str) -> Result<(Token, Secret)> {
-        let secret = EnrollmentToken::random();
+        let (secret, agents) = (EnrollmentToken::random(), self.agents());
         let script = user_data::script(&Ingredients {
             pool: format!("{}/{}", edit.cluster.name(), terms.pool),
             urls: terms.urls.clone(),
             proxy: terms.proxy.clone(),
             ca: self.authority.fingerprint(),
-            agents: self.equipment.agents.clone(),
+            agents: agents.clone(),
             token: secret.clone(),
         });
         if user_data::cloud_config(script.expose()).len() >= user_data::LARGEST {
@@ -306,10 +306,7 @@ impl Coordinator {
         let (id, cluster, digest) = (secret.id.clone(), edit.cluster.id().clone(), secret.digest());
         let token = Token { id, cluster, digest, terms, created_at: edit.now, uses: 0, revoked: false };
         edit.session
-            .create_token(
-                &token,
-                &UserData { script, architectures: self.equipment.agents.keys().copied().collect() },
-            )
+            .create_token(&token, &UserData { script, architectures: agents.into_keys().collect() })
             .await?;
         Ok((token, secret.to_secret()))
     }

@@ -5,12 +5,12 @@ use std::net::IpAddr;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use muster_common::ids::NodeId;
+use muster_common::ids::{ClusterId, NodeId, NodeName};
 use muster_common::wire::{HEARTBEAT, Instance, Mark, RefusalCode};
 
 use super::Coordinator;
 use crate::error::{Error, Result};
-use crate::store::{Event, EventKind, Node};
+use crate::store::{Event, EventKind};
 
 /// A live agent is heard within this.
 const SILENCE: Duration = HEARTBEAT.saturating_mul(2);
@@ -88,10 +88,15 @@ impl Holder {
 pub(super) struct Twins(Mutex<HashMap<NodeId, Holder>>);
 
 impl Coordinator {
-    pub async fn refuse_twin(&self, node: &Node, instance: Instance, source: IpAddr) -> Result<()> {
-        let (now, name) = (Instant::now(), &node.name);
+    pub async fn refuse_twin(
+        &self,
+        (cluster, node, name): (&ClusterId, &NodeId, &NodeName),
+        instance: Instance,
+        source: IpAddr,
+    ) -> Result<()> {
+        let now = Instant::now();
         let verdict = (self.twins.0.lock().expect("no holder panics"))
-            .entry(node.id.clone())
+            .entry(node.clone())
             .or_insert_with(|| Holder::new(instance, now))
             .judge(instance, now);
         match verdict {
@@ -105,10 +110,10 @@ impl Coordinator {
             Verdict::Clone => {
                 let message = format!("stopped a machine at {source} that has a copy of {name}'s key");
                 if self.refusals.is_news(&message) {
-                    let cluster = self.store().read().await?.cluster(&node.cluster).await?;
+                    let cluster = self.store().read().await?.cluster(cluster).await?;
                     let cluster = cluster.map(|cluster| cluster.name().clone());
                     let event = Event::new(EventKind::EnrollmentRefused, message);
-                    self.record(Event { cluster, node: Some(name.clone()), ..event }).await?;
+                    Box::pin(self.record(Event { cluster, node: Some(name.clone()), ..event })).await?;
                 }
                 Err(Error::refused(RefusalCode::IdentityInUse, format!("another live machine is {name}")))
             }

@@ -77,12 +77,12 @@ impl Coordinator {
     ) -> Result<Kit> {
         let arch = request.arch;
         // Not the one in the token's user-data, which may be too old to look for baked files.
-        let agent = self.equipment.agents.get(&arch).ok_or_else(|| {
+        let agent = self.agents().get(&arch).copied().ok_or_else(|| {
             Error::conflict(format!(
                 "the coordinator has no agent for {arch}; start it with --agent-dir, and muster-agent-{arch} in that folder"
             ))
         })?;
-        let agent = KitFile::on(&self.equipment.agent_shelf, *agent, format!("the agent for {arch}"))?;
+        let agent = KitFile::on(&self.equipment.agent_shelf, agent, format!("the agent for {arch}"))?;
         let (files, lacking) = self.kit_files(cluster, pool, &request).await?;
 
         let KitRequest { name, vars, token_id, .. } = request;

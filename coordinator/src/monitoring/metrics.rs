@@ -32,6 +32,12 @@ const EXPIRY: Metric =
     ("muster_certificate_expiry_timestamp_seconds", "When the first certificate of this kind lapses.");
 const BACKUP: Metric =
     ("muster_last_backup_timestamp_seconds", "When the latest backup was taken; 0 if never.");
+const CONNECTIONS: Metric = ("muster_connections", "Connections that this coordinator holds.");
+const MOST_CONNECTIONS: Metric = ("muster_connections_limit", "Near this many, nodes check in by turns.");
+const OVERLOADS: Metric =
+    ("muster_overload_refusals_total", "Agents' requests that were told to come back later.");
+const COORDINATORS: Metric =
+    ("muster_coordinators", "Live coordinators on this database, this one included.");
 const DELIVERED: Metric = ("muster_webhook_delivered_total", "Messages that the webhook has taken.");
 const FAILURES: Metric = ("muster_webhook_failures_total", "Tries of the webhook that failed.");
 const LOST: Metric = ("muster_webhook_lost_total", "Messages that were given up on, or met a full queue.");
@@ -108,6 +114,11 @@ impl Coordinator {
     pub async fn metrics(self: &Arc<Self>) -> Result<String> {
         let mut page = Page::default();
         page.add(BUILD, &[("version", env!("CARGO_PKG_VERSION"))], 1);
+        let capacity = &self.equipment.capacity;
+        page.add(CONNECTIONS, &[], capacity.connections());
+        page.add(MOST_CONNECTIONS, &[], capacity.limit());
+        page.add(OVERLOADS, &[], capacity.refused.load(Ordering::Relaxed));
+        page.add(COORDINATORS, &[], self.peers.others().len() + 1);
         self.overviews().await?.iter().for_each(|overview| page.add_cluster(overview));
         page.add_expiry(None, CertificateKind::CoordinatorCa, self.end_of_own_authority()?);
         let clusters = self.store().read().await?.clusters().await?;

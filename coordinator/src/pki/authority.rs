@@ -21,7 +21,7 @@ use rustls::sign::CertifiedKey;
 use serde::{Deserialize, Serialize};
 use x509_parser::prelude::{FromDer, X509CertificationRequest};
 
-use super::{Pair, YEAR, leaf_params};
+use super::{P256, Pair, YEAR, leaf_params};
 
 const NODE_LIFETIME: Duration = YEAR;
 /// Short enough for a field of a certificate's subject.
@@ -98,6 +98,10 @@ impl Authority {
         &self.root
     }
 
+    pub fn issuer(&self) -> Result<CertificateDer<'static>> {
+        Ok(CertificateDer::from_pem_slice(self.keys.issuer.certificate.as_bytes())?)
+    }
+
     pub fn root_pem(&self) -> &str {
         &self.keys.root.certificate
     }
@@ -140,7 +144,7 @@ impl Authority {
         let mut params = leaf_params("muster", ServerAuth, Timestamp::now(), YEAR);
         let names = [hosts, &[AGENT_SERVER_NAME.to_owned()]].concat();
         params.subject_alt_names = CertificateParams::new(names)?.subject_alt_names;
-        let leaf = Pair::new(&params, Some(&self.keys.issuer))?;
+        let leaf = Pair::new(&params, Some(&self.keys.issuer), P256)?;
         let chain = [&leaf, &self.keys.issuer, &self.keys.root].map(|pair| pair.certificate.as_bytes());
         let chain = chain.into_iter().map(CertificateDer::from_pem_slice).collect::<Result<_, _>>()?;
         let key = PrivateKeyDer::from_pem_slice(leaf.key.expose().as_bytes())?;
@@ -189,8 +193,9 @@ C9SZZmk9UL7Zlb9AS48Oo94YQ4FKB5g+
     }
 
     #[test]
-    fn the_root_has_a_p384_key() {
-        let key = KeyPair::from_pem(AuthorityKeys::generate().unwrap().root.key.expose()).unwrap();
-        assert_eq!(key.algorithm(), &rcgen::PKCS_ECDSA_P384_SHA384);
+    fn the_root_has_a_p384_key_and_the_issuer_a_p256_one() {
+        let AuthorityKeys { root, issuer } = AuthorityKeys::generate().unwrap();
+        let curves = [root, issuer].map(|pair| KeyPair::from_pem(pair.key.expose()).unwrap().algorithm());
+        assert_eq!(curves, [&rcgen::PKCS_ECDSA_P384_SHA384, &rcgen::PKCS_ECDSA_P256_SHA256]);
     }
 }

@@ -108,7 +108,8 @@ impl ClusterSecrets {
     /// A new certificate, which Kubernetes cannot revoke, and its key.
     pub fn administrator(&self, lifetime: Duration) -> Result<(String, Secret)> {
         let params = administrator_params(Timestamp::now(), lifetime);
-        let Pair { certificate, key } = Pair::new(&params, Some(&self.pair(layout(self.distro).client)?))?;
+        let Pair { certificate, key } =
+            Pair::new(&params, Some(&self.pair(layout(self.distro).client)?), super::P384)?;
         Ok((certificate, key))
     }
 

@@ -15,14 +15,19 @@ use muster_common::secret::Secret;
 use muster_common::timestamp::Timestamp;
 use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer,
-    KeyPair, KeyUsagePurpose,
+    KeyPair, KeyUsagePurpose, SignatureAlgorithm,
 };
 use serde::{Deserialize, Serialize};
 
 const DAY: Duration = Duration::from_secs(86_400);
 const YEAR: Duration = DAY.saturating_mul(365);
 
-/// A certificate and its P-384 key, in PEM.
+/// For what signs seldom.
+static P384: &SignatureAlgorithm = &rcgen::PKCS_ECDSA_P384_SHA384;
+/// For what every connection signs or checks with: as strong as TLS's key exchange, and ten times as fast.
+static P256: &SignatureAlgorithm = &rcgen::PKCS_ECDSA_P256_SHA256;
+
+/// A certificate and its key, in PEM.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 struct Pair {
     certificate: String,
@@ -35,11 +40,15 @@ impl Pair {
         let mut params = params(name, Timestamp::now(), lifetime);
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.key_usages.push(KeyUsagePurpose::KeyCertSign);
-        Self::new(&params, parent)
+        Self::new(&params, parent, if parent.is_some() { P256 } else { P384 })
     }
 
-    fn new(params: &CertificateParams, parent: Option<&Pair>) -> Result<Self> {
-        let key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P384_SHA384)?;
+    fn new(
+        params: &CertificateParams,
+        parent: Option<&Pair>,
+        curve: &'static SignatureAlgorithm,
+    ) -> Result<Self> {
+        let key = KeyPair::generate_for(curve)?;
         let certificate = match parent {
             Some(parent) => params.signed_by(&key, &parent.issuer()?)?,
             None => params.self_signed(&key)?,

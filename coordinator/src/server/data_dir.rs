@@ -73,7 +73,7 @@ impl DataDir {
         let path = self.0.join(MASTER_KEY);
         if store_holds_secrets && !path.exists() {
             bail!(
-                "{} is missing, and the database cannot be read without it; put it back from a backup",
+                "{} is missing, and the database cannot be read without it; put it back from a backup, or copy it from another coordinator on this database",
                 path.display()
             );
         }

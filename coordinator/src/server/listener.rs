@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 use axum::Router;
+use futures_util::TryFutureExt;
+use futures_util::future::{BoxFuture, Either};
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
@@ -26,6 +28,8 @@ use crate::tunnel;
 const HANDSHAKE_LIMIT: Duration = Duration::from_secs(20);
 /// Longer than the pause between an agent's heartbeats.
 const IDLE_LIMIT: Duration = Duration::from_secs(60);
+/// What a slow download holds beside its chunk, and the most that the head of a request can be.
+const LARGEST_BUFFER: usize = 64 << 10;
 const TLS_HANDSHAKE_RECORD: u8 = 0x16;
 
 struct Entrance {
@@ -43,10 +47,15 @@ pub async fn serve(
 ) {
     let entrance = Arc::new(Entrance { router: api::router(coordinator.clone()), coordinator, tls, own });
     loop {
+        let place = entrance.coordinator.equipment.capacity.place().await;
         match listener.accept().await {
-            // A connection that fails is its peer's concern, and the internet has many.
             Ok((stream, from)) => {
-                drop(tokio::spawn(entrance.clone().welcome(stream, from.ip().to_canonical())))
+                let entrance = entrance.clone();
+                tokio::spawn(async move {
+                    // A connection that fails is its peer's concern, and the internet has many.
+                    let _ = entrance.welcome(stream, from.ip().to_canonical()).await;
+                    drop(place);
+                });
             }
             Err(error) => {
                 tracing::warn!("cannot accept a connection: {error}");
@@ -57,12 +66,17 @@ pub async fn serve(
 }
 
 impl Entrance {
-    async fn welcome(self: Arc<Self>, stream: TcpStream, address: IpAddr) -> Result<()> {
+    async fn welcome(&self, stream: TcpStream, address: IpAddr) -> Result<()> {
+        // Each stage is boxed, so that a connection carries room only for the one that it is in.
+        Box::pin(self.greet(stream, address)).await?.await
+    }
+
+    async fn greet(&self, stream: TcpStream, address: IpAddr) -> Result<BoxFuture<'_, Result<()>>> {
         tune(&stream)?;
-        let mut first = [0];
+        let (mut first, vigil) = ([0], Default::default());
         timeout(HANDSHAKE_LIMIT, stream.peek(&mut first)).await??;
         if first != [TLS_HANDSHAKE_RECORD] {
-            return self.converse(stream, Peer { address, encrypted: false, claim: None }).await;
+            return Ok(self.converse(stream, Peer { address, encrypted: false, claim: None, vigil }));
         }
         let hello = timeout(HANDSHAKE_LIMIT, LazyConfigAcceptor::new(Acceptor::default(), stream)).await??;
         let is_tunnel = hello.client_hello().server_name() == Some(tunnel::SERVER_NAME);
@@ -72,26 +86,29 @@ impl Entrance {
         };
         let stream = timeout(HANDSHAKE_LIMIT, hello.into_stream(config)).await??;
         if is_tunnel {
-            return tunnel::proxy::serve(&self.coordinator, stream).await;
+            return Ok(Box::pin(tunnel::proxy::serve(&self.coordinator, stream)));
         }
         let leaf = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
         let claim = leaf.map(|leaf| NodeClaim::of(leaf)).transpose()?;
-        self.converse(stream, Peer { address, encrypted: true, claim }).await
+        Ok(self.converse(stream, Peer { address, encrypted: true, claim, vigil }))
     }
 
-    async fn converse(
+    fn converse(
         &self,
         stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
         peer: Peer,
-    ) -> Result<()> {
+    ) -> BoxFuture<'_, Result<()>> {
         let router = TowerToHyperService::new(self.router.clone());
         let service = service_fn(move |mut request: hyper::Request<hyper::body::Incoming>| {
+            if let Some(refusal) = api::shed(&self.coordinator, &request) {
+                return Either::Left(std::future::ready(Ok(refusal)));
+            }
             request.extensions_mut().insert(peer.clone());
-            router.call(request)
+            Either::Right(router.call(request))
         });
         let mut http = hyper::server::conn::http1::Builder::new();
-        http.timer(TokioTimer::new()).header_read_timeout(IDLE_LIMIT);
-        Ok(http.serve_connection(TokioIo::new(stream), service).with_upgrades().await?)
+        http.timer(TokioTimer::new()).header_read_timeout(IDLE_LIMIT).max_buf_size(LARGEST_BUFFER);
+        Box::pin(http.serve_connection(TokioIo::new(stream), service).with_upgrades().err_into())
     }
 }
 

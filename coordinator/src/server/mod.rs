@@ -1,6 +1,7 @@
 //! Starting a coordinator, with no set-up.
 
 pub mod archive;
+pub mod relocation;
 
 mod addresses;
 mod agents;
@@ -18,18 +19,18 @@ pub use data_dir::{DataDir, SHORTEST_TOKEN};
 use muster_common::digest::Sha256;
 use muster_common::endpoint::CoordinatorUrl;
 use muster_common::timestamp::Timestamp;
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use own_certificate::OwnCertificate;
 use tokio::net::TcpListener;
 
 use crate::access::oidc::{self, Oidc};
 use crate::artifacts::{Shelf, Upstream};
 use crate::backups::{self, Vault};
+use crate::capacity::Capacity;
 use crate::error::Error;
 use crate::files;
 use crate::fleet::{Coordinator, Equipment};
 use crate::monitoring::webhook::{self, Webhook};
-use crate::store::{Database, LockedStore};
+use crate::store::{Database, LockedStore, Notice};
 
 /// The operator whose token is in the data folder.
 pub const ADMIN: &str = "admin";
@@ -51,6 +52,13 @@ pub struct Options {
     /// postgres://USER:PASSWORD@HOST/NAME [default: SQLite in the data folder]
     #[arg(long, env = "MUSTER_DATABASE", value_name = "URL", hide_env_values = true)]
     pub database: Option<String>,
+    /// Where other coordinators on the same PostgreSQL reach this one [default: this machine's address]
+    #[arg(long, env = "MUSTER_PEER_URL", value_name = "URL")]
+    pub peer_url: Option<CoordinatorUrl>,
+    /// The most connections to hold; nodes beyond that check in by turns [default: as many as the limit on open
+    /// files allows]
+    #[arg(long, env = "MUSTER_MAX_CONNECTIONS", value_name = "N", value_parser = clap::value_parser!(u32).range(20..))]
+    pub max_connections: Option<u32>,
     /// Get k3s and k0s from this mirror instead of their release sites
     #[arg(long, env = "MUSTER_MIRROR", value_name = "URL", hide_env_values = true)]
     pub mirror: Option<reqwest::Url>,
@@ -109,9 +117,7 @@ impl Server {
             "a restore into {} was interrupted; run `muster coordinator restore` again to finish it",
             data_dir.path().display()
         );
-        // Every node holds connections, and the usual soft limit is 1024.
-        let _ = getrlimit(Resource::RLIMIT_NOFILE)
-            .and_then(|(_, hard)| setrlimit(Resource::RLIMIT_NOFILE, hard, hard));
+        relocation::refuse_if_unfinished(&data_dir, &database)?;
         let listener = addresses::listen(options.listen.as_deref()).await?;
         let bound = listener.local_addr()?;
         let urls = if options.url.is_empty() { vec![addresses::guessed_url(bound)] } else { options.url };
@@ -140,6 +146,9 @@ impl Server {
         let agent_shelf = Shelf::open(data_dir.path().join(data_dir::AGENTS))?;
         let equipment = Equipment {
             store: store.unlock(key),
+            capacity: Capacity::of_this_process(options.max_connections),
+            peer_url: options.peer_url.unwrap_or_else(|| addresses::guessed_url(bound)),
+            admin: Sha256::of(data_dir.admin_token()?.expose()),
             urls,
             artifacts: Shelf::open(data_dir.path().join(data_dir::ARTIFACTS))?,
             upstream: Upstream { mirror: options.mirror },
@@ -158,7 +167,11 @@ impl Server {
             Some(digest) => session.set_operator_token(REMOTE_ADMIN, digest).await?,
             None => session.revoke_operator(REMOTE_ADMIN).await?,
         }
-        session.set_operator_token(ADMIN, Sha256::of(data_dir.admin_token()?.expose())).await?;
+        session.set_operator_token(ADMIN, coordinator.equipment.admin).await?;
+        for peer in coordinator.peers.others() {
+            session.add_operator_token(ADMIN, peer.admin).await?;
+        }
+        session.notify(Notice::Joined);
         session.delete_ended_sign_ins(Timestamp::now()).await?;
         session.commit().await?;
         files::write_private(&data_dir.ca_file(), coordinator.authority.root_pem())?;

@@ -54,6 +54,8 @@ impl Configs {
     fn new(authority: &Authority, hosts: &[String]) -> Result<Self> {
         let certificate = Arc::new(SingleCertAndKey::from(authority.certify_server(hosts)?));
         let mut roots = RootCertStore::empty();
+        // Trusting the issuer itself saves checking the root's signature on it at every connection.
+        roots.add(authority.issuer()?)?;
         roots.add(authority.root().clone())?;
         let nodes =
             WebPkiClientVerifier::builder_with_provider(Arc::new(roots), crypto_provider()).build()?;
@@ -62,9 +64,12 @@ impl Configs {
         let for_agents = start.clone().with_client_cert_verifier(Arc::new(Lenient::AnyDate(nodes.clone())));
         let for_tunnels = start.clone().with_client_cert_verifier(Arc::new(Lenient::AnyIssuer(nodes)));
         let as_proxy = SingleCertAndKey::from(authority.certify_server(&[tunnel::SERVER_NAME.to_owned()])?);
+        let mut for_agents = for_agents.with_cert_resolver(certificate.clone());
+        // No agent resumes a session.
+        for_agents.send_tls13_tickets = 0;
         Ok(Self {
             made: SystemTime::now(),
-            for_agents: Arc::new(for_agents.with_cert_resolver(certificate.clone())),
+            for_agents: Arc::new(for_agents),
             for_tunnels: Arc::new(for_tunnels.with_cert_resolver(Arc::new(as_proxy))),
             for_people: Arc::new(start.with_no_client_auth().with_cert_resolver(certificate)),
         })

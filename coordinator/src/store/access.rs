@@ -3,8 +3,8 @@
 use anyhow::Result;
 use muster_common::digest::Sha256;
 use muster_common::timestamp::Timestamp;
-use sqlx::query;
 
+use super::sql::query;
 use super::{Session, json};
 use crate::access::{ApiToken, ApiTokenName, Proof};
 

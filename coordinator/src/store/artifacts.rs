@@ -3,8 +3,8 @@
 use anyhow::Result;
 use muster_common::distro::{Arch, Version};
 use muster_common::wire::Artifact;
-use sqlx::query;
 
+use super::sql::query;
 use super::{Session, json};
 
 impl Session<'_> {

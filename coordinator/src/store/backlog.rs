@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 use muster_common::ids::{ClusterId, NodeId};
-use sqlx::query;
 
+use super::sql::query;
 use super::{Session, json};
 use crate::planner::Due;
 

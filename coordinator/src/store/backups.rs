@@ -3,8 +3,8 @@
 use anyhow::Result;
 use muster_common::ids::ClusterId;
 use muster_common::wire::{BackupTask, Work};
-use sqlx::query;
 
+use super::sql::query;
 use super::{Session, StoredTask};
 
 impl StoredTask {
@@ -16,12 +16,18 @@ impl StoredTask {
     }
 }
 
+/// As in the index `backup_tasks`.
+const IS_BACKUP: &str = r#"document LIKE '%"do":"backup"%'"#;
+
 impl Session<'_> {
+    pub async fn clusters_being_backed_up(&mut self) -> Result<Vec<ClusterId>> {
+        self.parsed(query(format!("SELECT DISTINCT cluster_id FROM tasks WHERE {IS_BACKUP}"))).await
+    }
+
     /// All of them, however many other tasks there are.
     pub async fn backup_tasks(&mut self, cluster: &ClusterId) -> Result<Vec<StoredTask>> {
-        let select = query("SELECT document FROM tasks WHERE cluster_id = $1 AND document LIKE $2");
-        let found: Vec<StoredTask> =
-            self.documents(select.bind(cluster.as_str()).bind(r#"%"do":"backup"%"#)).await?;
+        let select = query(format!("SELECT document FROM tasks WHERE cluster_id = $1 AND {IS_BACKUP}"));
+        let found: Vec<StoredTask> = self.documents(select.bind(cluster.as_str())).await?;
         Ok(found.into_iter().filter(|stored| stored.as_backup().is_some()).collect())
     }
 }

@@ -8,8 +8,8 @@ use muster_common::ids::{ClusterId, ClusterName, PoolName};
 use muster_common::spec::{Blueprint, Spec};
 use muster_common::timestamp::Timestamp;
 use serde::{Deserialize, Serialize};
-use sqlx::query;
 
+use super::sql::query;
 use super::{Session, Sql, json};
 use crate::pki::ClusterSecrets;
 use crate::planner::ControlPlane;
@@ -107,10 +107,17 @@ impl Session<'_> {
         self.load(query("SELECT document FROM clusters ORDER BY name")).await
     }
 
+    pub async fn cluster_ids(&mut self) -> Result<Vec<ClusterId>> {
+        self.parsed(query("SELECT id FROM clusters")).await
+    }
+
     /// Reads the cluster and keeps other writers from it, its nodes and its tokens until commit.
     pub async fn lock_cluster(&mut self, id: &ClusterId) -> Result<Option<Cluster>> {
-        self.execute(query("UPDATE clusters SET revision = revision WHERE id = $1").bind(id.as_str()))
-            .await?;
+        // SQLite has only one writer.
+        if self.link.is_postgres() {
+            self.execute(query("UPDATE clusters SET revision = revision WHERE id = $1").bind(id.as_str()))
+                .await?;
+        }
         self.cluster(id).await
     }
 
@@ -162,11 +169,12 @@ impl Session<'_> {
     pub async fn delete_cluster(&mut self, id: &ClusterId) -> Result<()> {
         self.store.definitions.lock().expect("no holder panics").remove(id);
         self.set_spec_text(id, None).await?;
+        self.forget_readiness(id).await?;
         self.touch(id, None);
         self.execute(query("DELETE FROM clusters WHERE id = $1").bind(id.as_str())).await.map(drop)
     }
 
-    async fn load(&mut self, select: Sql<'_>) -> Result<Vec<Cluster>> {
+    async fn load(&mut self, select: Sql) -> Result<Vec<Cluster>> {
         let mut clusters = Vec::new();
         for state in self.documents::<ClusterState>(select).await? {
             let cached = self.store.definitions.lock().expect("no holder panics").get(&state.id).cloned();
@@ -180,15 +188,13 @@ impl Session<'_> {
 
     /// In one query, so that state and definition are of the same moment.
     async fn load_whole(&mut self, id: &ClusterId) -> Result<Option<Cluster>> {
-        use sqlx::Row;
         let select =
             query("SELECT document, sealed_definition FROM clusters WHERE id = $1").bind(id.as_str());
         let Some(row) = self.rows(select).await?.pop() else { return Ok(None) };
-        let state: ClusterState = serde_json::from_str(&row.try_get::<String, _>(0)?)?;
-        let definition: Arc<Definition> =
-            Arc::new(self.store.key.open(&place(id), &row.try_get::<String, _>(1)?)?);
+        let state: ClusterState = serde_json::from_str(row.text(0)?)?;
+        let definition: Arc<Definition> = Arc::new(self.store.key.open(&place(id), row.text(1)?)?);
         // What a transaction reads may yet be undone, and its revision used again.
-        if matches!(self.link, super::Link::Reading(_)) {
+        if self.link.is_reading() {
             let entry = (state.definition_revision, definition.clone());
             self.store.definitions.lock().expect("no holder panics").insert(id.clone(), entry);
         }

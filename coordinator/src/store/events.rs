@@ -6,9 +6,9 @@ use anyhow::Result;
 use muster_common::ids::{ClusterName, NodeName};
 use muster_common::timestamp::Timestamp;
 use serde::{Deserialize, Serialize};
-use sqlx::query;
 use utoipa::ToSchema;
 
+use super::sql::query;
 use super::{Session, json};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

@@ -3,8 +3,8 @@
 use anyhow::Result;
 use muster_common::ids::ClusterName;
 use muster_common::wire::AwsInstanceId;
-use sqlx::query;
 
+use super::sql::query;
 use super::{Node, Session};
 
 impl Session<'_> {

@@ -1,4 +1,4 @@
-//! Which nodes this process has written, so that a reader of all of them need only look at those again.
+//! Which nodes have been written, so that a reader of all of them need only look at those again.
 //!
 //! It holds ids and no values: what a transaction wrote is learned from the database alone.
 
@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use muster_common::ids::{ClusterId, NodeId};
 
-/// A cluster without nodes has itself been redefined or deleted.
+/// A cluster may have changed without any of its nodes.
 pub(super) type Touched = HashMap<ClusterId, HashSet<NodeId>>;
 
 #[derive(Default)]
@@ -16,11 +16,20 @@ pub struct Journal(Mutex<Entries>);
 #[derive(Default)]
 struct Entries {
     ended: Touched,
-    committing: Vec<Arc<Touched>>,
+    /// By their addresses.
+    committing: HashMap<usize, Arc<Touched>>,
+    stirred: HashSet<ClusterId>,
+}
+
+impl Entries {
+    fn note(&mut self, cluster: &ClusterId, nodes: impl IntoIterator<Item = NodeId>) {
+        self.ended.entry(cluster.clone()).or_default().extend(nodes);
+        self.stirred.insert(cluster.clone());
+    }
 }
 
 /// Lives from before a commit is sent until the database has answered.
-pub(super) struct Committing(Arc<Journal>, Arc<Touched>);
+pub struct Committing(Arc<Journal>, Arc<Touched>);
 
 impl Journal {
     fn entries(&self) -> MutexGuard<'_, Entries> {
@@ -29,8 +38,18 @@ impl Journal {
 
     pub(super) fn announce(self: &Arc<Self>, touched: Touched) -> Committing {
         let touched = Arc::new(touched);
-        self.entries().committing.push(touched.clone());
+        self.entries().committing.insert(Arc::as_ptr(&touched).addr(), touched.clone());
         Committing(self.clone(), touched)
+    }
+
+    /// For another coordinator's commit.
+    pub fn note(&self, cluster: &ClusterId, nodes: impl IntoIterator<Item = NodeId>) {
+        self.entries().note(cluster, nodes);
+    }
+
+    /// The clusters that have changed in any way since the last call. It too can have only one caller.
+    pub fn take_stirred(&self) -> HashSet<ClusterId> {
+        std::mem::take(&mut self.entries().stirred)
     }
 
     pub fn changed_clusters(&self) -> Vec<ClusterId> {
@@ -42,7 +61,9 @@ impl Journal {
     pub fn take(&self, cluster: &ClusterId) -> HashSet<NodeId> {
         let mut entries = self.entries();
         let mut nodes = entries.ended.remove(cluster).unwrap_or_default();
-        nodes.extend(entries.committing.iter().filter_map(|touched| touched.get(cluster)).flatten().cloned());
+        nodes.extend(
+            entries.committing.values().filter_map(|touched| touched.get(cluster)).flatten().cloned(),
+        );
         nodes
     }
 }
@@ -50,15 +71,15 @@ impl Journal {
 impl Drop for Committing {
     fn drop(&mut self) {
         let mut entries = self.0.entries();
-        entries.committing.retain(|other| !Arc::ptr_eq(other, &self.1));
+        entries.committing.remove(&Arc::as_ptr(&self.1).addr());
         for (cluster, nodes) in self.1.iter() {
-            entries.ended.entry(cluster.clone()).or_default().extend(nodes.iter().cloned());
+            entries.note(cluster, nodes.iter().cloned());
         }
     }
 }
 
 impl super::Session<'_> {
-    pub(super) fn touch(&mut self, cluster: &ClusterId, node: Option<&NodeId>) {
+    pub fn touch(&mut self, cluster: &ClusterId, node: Option<&NodeId>) {
         self.touched.entry(cluster.clone()).or_default().extend(node.cloned());
     }
 }

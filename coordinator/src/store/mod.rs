@@ -13,12 +13,18 @@ mod clusters;
 mod events;
 mod instances;
 mod journal;
+mod link;
+mod members;
 mod nodes;
+mod notices;
+mod postgres;
 mod readiness;
 mod schema;
 mod seal;
 mod settings;
 mod spec_texts;
+mod sql;
+mod sqlite;
 mod talos;
 mod tasks;
 mod tokens;
@@ -31,17 +37,16 @@ use anyhow::{Context, Result, bail};
 pub use clusters::{Cluster, Definition};
 pub use events::{Event, EventKind, acting_as};
 pub use journal::Journal;
+use link::{Backend, Company, Link};
+pub use members::{Attendance, CoordinatorId, Member};
 use muster_common::ids::ClusterId;
 use muster_common::secret::Secret;
 pub use nodes::{Admission, NODES_AT_ONCE, Node};
-pub use readiness::{ClusterGroup, ReadyCluster};
+pub use notices::{Audience, IDS_PER_NOTICE, Notice};
 pub use seal::MasterKey;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use sqlx::any::{AnyArguments, AnyPoolOptions, AnyRow};
-use sqlx::pool::PoolConnection;
-use sqlx::query::Query;
-use sqlx::{Any, AnyConnection, AnyPool, Row, Transaction};
+use sql::{Row, Sql, query};
 pub use tasks::StoredTask;
 pub use tokens::{Token, TokenTerms, UserData};
 
@@ -64,75 +69,30 @@ impl std::str::FromStr for Database {
 }
 
 /// An open database with an up-to-date schema, whose secrets cannot be read yet.
-pub struct LockedStore {
-    readers: AnyPool,
-    writers: AnyPool,
-    begin: &'static str,
-}
+pub struct LockedStore(Backend);
 
 impl LockedStore {
     pub async fn open(database: &Database) -> Result<Self> {
-        sqlx::any::install_default_drivers();
-        let store = match database {
-            Database::Sqlite(path) => {
-                Self::sqlite(path).await.with_context(|| format!("cannot open {}", path.display()))?
-            }
-            Database::Postgres(url) => {
-                let pool = AnyPoolOptions::new().max_connections(16).connect_lazy(url.expose());
-                let pool = pool.context("the PostgreSQL URL is not valid")?;
-                // The pool would retry until it times out, and then hide the cause.
-                <AnyConnection as sqlx::Connection>::connect(url.expose())
-                    .await
-                    .context("cannot connect to PostgreSQL")?;
-                Self { readers: pool.clone(), writers: pool, begin: "BEGIN" }
-            }
-        };
-        schema::migrate(&store, matches!(database, Database::Postgres(_))).await?;
-        Ok(store)
-    }
-
-    async fn sqlite(path: &std::path::Path) -> Result<Self> {
-        if !path.exists() {
-            crate::files::write_private(path, [])?;
-        }
-        let escaped: String = std::path::absolute(path)?
-            .as_os_str()
-            .as_encoded_bytes()
-            .iter()
-            .map(|byte| match byte {
-                b'/' => "/".to_owned(),
-                _ => format!("%{byte:02x}"),
-            })
-            .collect();
-        let pool = |connections| {
-            let options = AnyPoolOptions::new().max_connections(connections).test_before_acquire(false);
-            options.after_connect(|connection, _| {
-                let pragmas =
-                    "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON";
-                Box::pin(async move { sqlx::raw_sql(pragmas).execute(connection).await.map(drop) })
-            })
-        };
-        let url = format!("sqlite://{escaped}");
-        let mut probe = <AnyConnection as sqlx::Connection>::connect(&url).await?;
-        sqlx::raw_sql("SELECT count(*) FROM sqlite_master").execute(&mut probe).await?;
-        // One writer: callers then queue here, instead of sleeping in SQLite's busy handler.
-        let writers = pool(1).connect(&url).await?;
-        Ok(Self { readers: pool(4).connect(&url).await?, writers, begin: "BEGIN IMMEDIATE" })
+        let backend = Backend::open(database).await?;
+        schema::migrate(&backend, schema::MIGRATIONS).await?;
+        Ok(Self(backend))
     }
 
     /// Whether anything has been sealed, so that a new master key would be the wrong one.
     pub async fn holds_secrets(&self) -> Result<bool> {
-        let query = sqlx::query("SELECT name FROM settings WHERE name = $1").bind(settings::AUTHORITY);
-        Ok(query.fetch_optional(&self.readers).await?.is_some())
+        let select = query("SELECT name FROM settings WHERE name = $1").bind(settings::AUTHORITY);
+        Ok(!self.0.read().await?.rows(select).await?.is_empty())
     }
 
     pub fn unlock(self, key: MasterKey) -> Store {
-        Store { pools: self, key, definitions: Mutex::default(), journal: Arc::default() }
+        let id = CoordinatorId::random();
+        Store { backend: self.0, id, key, definitions: Mutex::default(), journal: Arc::default() }
     }
 }
 
 pub struct Store {
-    pools: LockedStore,
+    backend: Backend,
+    id: CoordinatorId,
     key: MasterKey,
     /// Decrypted definitions, each with the revision that wrote it.
     definitions: Mutex<HashMap<ClusterId, (u64, Arc<Definition>)>>,
@@ -142,15 +102,12 @@ pub struct Store {
 impl Store {
     /// For reads. A task holds one session at a time, since connections are few.
     pub async fn read(&self) -> Result<Session<'_>> {
-        let connection = self.pools.readers.acquire().await.context("cannot reach the database")?;
-        Ok(Session::new(self, Link::Reading(connection)))
+        Ok(Session::new(self, self.backend.read().await?))
     }
 
     /// Starts a transaction, which is undone unless it is committed.
     pub async fn write(&self) -> Result<Session<'_>> {
-        let transaction =
-            self.pools.writers.begin_with(self.pools.begin).await.context("cannot reach the database")?;
-        Ok(Session::new(self, Link::Writing(transaction)))
+        Ok(Session::new(self, self.backend.write().await?))
     }
 
     pub fn journal(&self) -> &Journal {
@@ -163,82 +120,75 @@ pub struct Session<'a> {
     link: Link,
     /// Every write to `nodes` or `backlog` must be noted here.
     touched: journal::Touched,
+    notices: Vec<Notice>,
 }
 
 impl<'a> Session<'a> {
     fn new(store: &'a Store, link: Link) -> Self {
-        Self { store, link, touched: HashMap::new() }
+        Self { store, link, touched: HashMap::new(), notices: Vec::new() }
     }
 }
-
-enum Link {
-    Reading(PoolConnection<Any>),
-    Writing(Transaction<'static, Any>),
-}
-
-type Sql<'q> = Query<'q, Any, AnyArguments>;
 
 impl Session<'_> {
     pub async fn commit(self) -> Result<()> {
-        let Link::Writing(transaction) = self.link else { bail!("a reading session has nothing to commit") };
-        let committing = self.store.journal.announce(self.touched);
-        // In a task of its own: if the caller is dropped, the journal must still learn when the commit ends.
-        let commit = tokio::spawn(async move {
-            let outcome = transaction.commit().await;
-            drop(committing);
-            outcome
-        });
-        commit.await?.context("cannot write to the database")
+        self.commit_in(Company::Alone).await
     }
 
-    async fn rows(&mut self, query: Sql<'_>) -> Result<Vec<AnyRow>> {
-        let connection: &mut AnyConnection = match &mut self.link {
-            Link::Reading(connection) => connection,
-            Link::Writing(transaction) => transaction,
-        };
-        query.fetch_all(connection).await.context("cannot read from the database")
+    /// Shares the wait for the disk with other writes. These see this one before it is durable, so it must
+    /// hold nothing that one of them could pass on to a node as an order.
+    pub async fn commit_with_others(self) -> Result<()> {
+        self.commit_in(Company::WithOthers).await
+    }
+
+    async fn commit_in(mut self, company: Company) -> Result<()> {
+        self.send_notices().await?;
+        self.link.commit(self.store.journal.announce(self.touched), company).await
+    }
+
+    async fn rows(&mut self, query: Sql) -> Result<Vec<Row>> {
+        self.link.rows(query).await
     }
 
     /// The JSON in each row's first column.
-    async fn documents<T: DeserializeOwned>(&mut self, query: Sql<'_>) -> Result<Vec<T>> {
-        let parse = |row: &AnyRow| {
-            serde_json::from_str(&row.try_get::<String, _>(0)?).context("a stored record is damaged")
-        };
-        self.rows(query).await?.iter().map(parse).collect()
+    async fn documents<T: DeserializeOwned>(&mut self, query: Sql) -> Result<Vec<T>> {
+        let parse = |row: Row| serde_json::from_str(row.text(0)?).context("a stored record is damaged");
+        self.rows(query).await?.into_iter().map(parse).collect()
     }
 
-    async fn document<T: DeserializeOwned>(&mut self, query: Sql<'_>) -> Result<Option<T>> {
+    async fn document<T: DeserializeOwned>(&mut self, query: Sql) -> Result<Option<T>> {
         Ok(self.documents(query).await?.pop())
     }
 
     /// From rows of an id and what was sealed for `<kind> <id>`.
-    async fn unsealed<T: DeserializeOwned>(&mut self, kind: &str, query: Sql<'_>) -> Result<Vec<T>> {
+    async fn unsealed<T: DeserializeOwned>(&mut self, kind: &str, query: Sql) -> Result<Vec<T>> {
         let rows = self.rows(query).await?;
-        let open = |row: &AnyRow| {
-            self.store
-                .key
-                .open(&format!("{kind} {}", row.try_get::<String, _>(0)?), &row.try_get::<String, _>(1)?)
-        };
-        rows.iter().map(open).collect()
+        let open = |row: Row| self.store.key.open(&format!("{kind} {}", row.text(0)?), row.text(1)?);
+        rows.into_iter().map(open).collect()
     }
 
     fn sealed(&self, kind: &str, id: &str, value: &impl Serialize) -> Result<String> {
         self.store.key.seal(&format!("{kind} {id}"), value)
     }
 
-    async fn text(&mut self, query: Sql<'_>) -> Result<Option<String>> {
-        Ok(self.rows(query).await?.first().map(|row| row.try_get(0)).transpose()?)
+    async fn text(&mut self, query: Sql) -> Result<Option<String>> {
+        self.rows(query).await?.first().map(|row| Ok(row.text(0)?.to_owned())).transpose()
     }
 
-    async fn count(&mut self, query: Sql<'_>) -> Result<u32> {
-        let rows = self.rows(query).await?;
-        Ok(rows.first().context("a count returned no row")?.try_get::<i64, _>(0)?.try_into()?)
+    /// Each row's first column.
+    async fn parsed<T>(&mut self, query: Sql) -> Result<Vec<T>>
+    where
+        T: std::str::FromStr<Err: std::error::Error + Send + Sync + 'static>,
+    {
+        self.rows(query).await?.iter().map(|row| Ok(row.text(0)?.parse()?)).collect()
+    }
+
+    async fn count(&mut self, query: Sql) -> Result<u32> {
+        Ok(self.rows(query).await?.first().context("a count returned no row")?.number(0)?.try_into()?)
     }
 
     /// Returns how many rows it touched.
-    async fn execute(&mut self, query: Sql<'_>) -> Result<u64> {
-        let Link::Writing(transaction) = &mut self.link else { bail!("a reading session cannot write") };
-        Ok(query.execute(&mut **transaction).await.context("cannot write to the database")?.rows_affected())
+    async fn execute(&mut self, query: Sql) -> Result<u64> {
+        self.link.execute(query).await
     }
 }
 

@@ -9,9 +9,9 @@ use muster_common::spec::{NodeView, Vars};
 use muster_common::timestamp::Timestamp;
 use muster_common::wire::{ApprovalCode, AwsInstanceId, Facts, Reason, Report, Standing};
 use serde::{Deserialize, Serialize};
-use sqlx::{AssertSqlSafe, Row, query};
 
 use super::Session;
+use super::sql::query;
 use crate::planner::Due;
 
 /// Sealed, since variables can be secrets.
@@ -40,6 +40,9 @@ pub struct Node {
     /// Whether a task has been made for its reserved labels.
     pub labels_requested: bool,
     pub report: Option<Report>,
+    /// Of that report as it was sent, by which its agent says that nothing has changed.
+    #[serde(default)]
+    pub report_digest: Option<Sha256>,
     #[serde(default)]
     pub term: Term,
     /// For an agent that cannot say what it runs: the spec has since asked for something else.
@@ -181,31 +184,27 @@ impl Session<'_> {
     /// Without removed ones.
     pub async fn node_ids(&mut self, cluster: &ClusterId) -> Result<Vec<NodeId>> {
         let select = query("SELECT id FROM nodes WHERE cluster_id = $1 AND admission <> 'removed'");
-        let mut ids = Vec::new();
-        for row in self.rows(select.bind(cluster.as_str())).await? {
-            ids.push(row.try_get::<String, _>(0)?.parse::<NodeId>()?);
-        }
-        Ok(ids)
+        self.parsed(select.bind(cluster.as_str())).await
     }
 
     /// Those of them that are not removed, each with its row of the backlog as of the same moment.
     pub async fn nodes_with_due(&mut self, ids: &[NodeId]) -> Result<Vec<(Node, Option<Due>)>> {
         ensure!(ids.len() <= NODES_AT_ONCE, "too many nodes for one query");
-        // Padded, so that one prepared statement serves any number.
-        let slots: Vec<_> = (1..=NODES_AT_ONCE).map(|slot| format!("${slot}")).collect();
-        let mut select = query(AssertSqlSafe(format!(
+        // Padded, so that a few prepared statements serve any number.
+        let width = ids.len().next_power_of_two();
+        let slots: Vec<_> = (1..=width).map(|slot| format!("${slot}")).collect();
+        let mut select = query(format!(
             "SELECT id, sealed_document, COALESCE(document, 'null') FROM nodes LEFT JOIN backlog ON node_id = id \
              WHERE id IN ({}) AND admission <> 'removed'",
             slots.join(", ")
-        )));
-        for slot in 0..NODES_AT_ONCE {
+        ));
+        for slot in 0..width {
             select = select.bind(ids.get(slot).map_or("", NodeId::as_str));
         }
         let mut found = Vec::new();
         for row in self.rows(select).await? {
-            let text = |column: usize| row.try_get::<String, _>(column);
-            let node = self.store.key.open(&format!("{KIND} {}", text(0)?), &text(1)?)?;
-            found.push((node, serde_json::from_str(&text(2)?).context("a stored record is damaged")?));
+            let node = self.store.key.open(&format!("{KIND} {}", row.text(0)?), row.text(1)?)?;
+            found.push((node, serde_json::from_str(row.text(2)?).context("a stored record is damaged")?));
         }
         Ok(found)
     }

@@ -1,51 +1,31 @@
-//! Which clusters have been announced as ready, so that a restart does not announce them again.
-
-use std::collections::BTreeSet;
+//! Which clusters have been announced as ready, so that no restart and no other coordinator does so again.
 
 use anyhow::Result;
-use muster_common::ids::ClusterName;
-use muster_common::timestamp::Timestamp;
-use serde::{Deserialize, Serialize};
-use sqlx::query;
+use muster_common::ids::ClusterId;
 
-use super::{Session, json};
+use super::Session;
+use super::sql::query;
 
-/// With the spec that it is ready with, since a change may be carried out between two looks.
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct ReadyCluster {
-    pub name: ClusterName,
-    pub created_at: Timestamp,
-    pub spec_revision: u64,
-}
-
-/// Clusters that are looked at together.
-#[derive(Clone, Copy)]
-pub enum ClusterGroup {
-    WithAgents,
-    Talos,
-}
-
-impl ClusterGroup {
-    fn setting(self) -> &'static str {
-        match self {
-            Self::WithAgents => "ready clusters",
-            Self::Talos => "ready talos clusters",
-        }
-    }
+fn row(cluster: &ClusterId) -> String {
+    format!("ready {cluster}")
 }
 
 impl Session<'_> {
-    /// `None` before the first look.
-    pub async fn ready_clusters(&mut self, group: ClusterGroup) -> Result<Option<BTreeSet<ReadyCluster>>> {
-        self.document(query("SELECT value FROM settings WHERE name = $1").bind(group.setting())).await
+    /// The revision of the spec that it is ready with, since a change may be carried out between two looks.
+    pub async fn readiness(&mut self, cluster: &ClusterId) -> Result<Option<u64>> {
+        self.document(query("SELECT value FROM settings WHERE name = $1").bind(row(cluster))).await
     }
 
-    pub async fn set_ready_clusters(
-        &mut self,
-        group: ClusterGroup,
-        ready: &BTreeSet<ReadyCluster>,
-    ) -> Result<()> {
-        self.set_setting(group.setting(), json(ready)?).await
+    /// Says whether that is news.
+    pub async fn set_readiness(&mut self, cluster: &ClusterId, revision: u64) -> Result<bool> {
+        let upsert = query(
+            "INSERT INTO settings VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET value = excluded.value \
+             WHERE settings.value <> excluded.value",
+        );
+        Ok(self.execute(upsert.bind(row(cluster)).bind(revision.to_string())).await? == 1)
+    }
+
+    pub async fn forget_readiness(&mut self, cluster: &ClusterId) -> Result<()> {
+        self.execute(query("DELETE FROM settings WHERE name = $1").bind(row(cluster))).await.map(drop)
     }
 }

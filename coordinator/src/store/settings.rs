@@ -1,14 +1,19 @@
 //! What there is one of: the coordinator's CA, its epoch, and who may operate it.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Context, Result};
 use muster_common::digest::Sha256;
+use muster_common::distro::Arch;
 use muster_common::timestamp::Timestamp;
-use sqlx::{Row, query};
 
-use super::Session;
+use super::sql::query;
+use super::{Session, json};
 use crate::pki::AuthorityKeys;
 
 pub(super) const AUTHORITY: &str = "authority";
+const AGENTS: &str = "agents";
+const END_OF_TURNS: &str = "end of turns";
 
 impl Session<'_> {
     /// The stored CA, which is `fresh` if there was none.
@@ -29,6 +34,29 @@ impl Session<'_> {
 
     pub async fn epoch(&mut self) -> Result<u64> {
         self.setting_or("epoch", "1".to_owned()).await?.parse().context("the stored epoch is damaged")
+    }
+
+    /// The agents of the coordinator that was started last, which all coordinators hand out.
+    pub async fn agents(&mut self) -> Result<BTreeMap<Arch, Sha256>> {
+        Ok(serde_json::from_str(&self.setting(AGENTS).await?)?)
+    }
+
+    pub async fn set_agents(&mut self, agents: &BTreeMap<Arch, Sha256>) -> Result<()> {
+        self.set_setting(AGENTS, json(agents)?).await
+    }
+
+    /// Until when nodes may stay away because they were told to, by whichever coordinator.
+    pub async fn end_of_turns(&mut self) -> Result<Option<Timestamp>> {
+        let select = query("SELECT value FROM settings WHERE name = $1").bind(END_OF_TURNS);
+        Ok(self.document(select).await?.map(Timestamp::from_millis))
+    }
+
+    pub async fn extend_turns(&mut self, end: Timestamp) -> Result<()> {
+        let upsert = query(
+            "INSERT INTO settings VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET value = excluded.value \
+             WHERE CAST(settings.value AS BIGINT) < CAST(excluded.value AS BIGINT)",
+        );
+        self.execute(upsert.bind(END_OF_TURNS).bind(end.millis().to_string())).await.map(drop)
     }
 
     async fn setting_or(&mut self, name: &str, default: String) -> Result<String> {
@@ -54,6 +82,10 @@ impl Session<'_> {
     /// Makes this the only token of the operator `name`, and no other operator's.
     pub async fn set_operator_token(&mut self, name: &str, digest: Sha256) -> Result<()> {
         self.revoke_operator(name).await?;
+        self.add_operator_token(name, digest).await
+    }
+
+    pub async fn add_operator_token(&mut self, name: &str, digest: Sha256) -> Result<()> {
         let upsert = query(
             "INSERT INTO operator_tokens VALUES ($1, $2) ON CONFLICT (digest) DO UPDATE SET name = excluded.name",
         );
@@ -66,8 +98,7 @@ impl Session<'_> {
 
     pub async fn operator_token_digests(&mut self) -> Result<Vec<Sha256>> {
         let select = query("SELECT digest FROM operator_tokens UNION SELECT digest FROM api_tokens");
-        let rows = self.rows(select).await?;
-        rows.iter().map(|row| Ok(row.try_get::<String, _>(0)?.parse()?)).collect()
+        self.parsed(select).await
     }
 
     pub async fn operator_with_token(&mut self, digest: Sha256) -> Result<Option<String>> {

@@ -3,9 +3,9 @@
 use anyhow::Result;
 use muster_common::ids::ClusterId;
 use muster_common::secret::Secret;
-use sqlx::query;
 
 use super::Session;
+use super::sql::query;
 
 fn place(id: &ClusterId) -> String {
     format!("spec text of cluster {id}")

@@ -2,10 +2,10 @@
 
 use anyhow::Result;
 use muster_common::ids::{ClusterId, ClusterName};
-use sqlx::query;
 
 use super::Session;
 use super::settings::AUTHORITY;
+use super::sql::query;
 use crate::talos::TalosCluster;
 
 const KIND: &str = "talos cluster";
@@ -55,6 +55,7 @@ impl Session<'_> {
 
     pub async fn delete_talos_cluster(&mut self, id: &ClusterId) -> Result<()> {
         self.set_spec_text(id, None).await?;
+        self.forget_readiness(id).await?;
         self.execute(query("DELETE FROM talos_clusters WHERE id = $1").bind(id.as_str())).await.map(drop)
     }
 }

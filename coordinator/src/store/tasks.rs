@@ -4,8 +4,8 @@ use anyhow::Result;
 use muster_common::ids::{ClusterId, NodeId, NodeName, TaskId};
 use muster_common::wire::Task;
 use serde::{Deserialize, Serialize};
-use sqlx::query;
 
+use super::sql::query;
 use super::{Session, json};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

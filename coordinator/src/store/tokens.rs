@@ -11,8 +11,8 @@ use muster_common::secret::Secret;
 use muster_common::spec::Vars;
 use muster_common::timestamp::Timestamp;
 use serde::{Deserialize, Serialize};
-use sqlx::query;
 
+use super::sql::query;
 use super::{Session, json};
 
 const WARNED_OF: &str = "expiries-warned-of";

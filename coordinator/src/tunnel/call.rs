@@ -13,8 +13,8 @@ use super::{Exchange, Stream};
 use crate::store::Cluster;
 
 /// A controller's head start on the next, so that a silent one costs little.
-const STAGGER: Duration = Duration::from_secs(1);
-const PATIENCE: Duration = Duration::from_secs(8);
+pub(super) const STAGGER: Duration = Duration::from_secs(1);
+pub(super) const PATIENCE: Duration = Duration::from_secs(8);
 
 /// A controller that is a member of its cluster, as the store has it.
 pub struct Carrier {
@@ -54,6 +54,10 @@ impl Exchange {
     pub fn obstacle(&self, cluster: &Cluster) -> Option<String> {
         let candidates = self.candidates(cluster);
         is_hopeless(&candidates).then(|| explain(cluster, &candidates))
+    }
+
+    pub(super) fn hears_a_carrier(&self, cluster: &Cluster) -> bool {
+        self.candidates(cluster).iter().any(|candidate| candidate.line.release().is_some())
     }
 
     /// Asks the controllers in turn, and takes the first stream that any of them gives. One may be asked

@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use muster_common::ids::{ClusterId, NodeId};
@@ -12,8 +11,6 @@ use super::line::{Lines, Offer, Release};
 
 /// Each takes two file descriptors, which agents need too.
 const MOST_CONNECTIONS: usize = 2048;
-/// A request's first look for an assignment, which a stream of summonses must not cut short.
-const ASSIGNMENT_FIRST: Duration = Duration::from_millis(250);
 
 type Counts = Arc<Mutex<HashMap<ClusterId, usize>>>;
 
@@ -31,7 +28,6 @@ impl Exchange {
         if release == Release::Earlier {
             return std::future::pending().await;
         }
-        tokio::time::sleep(ASSIGNMENT_FIRST).await;
         line.unattended().await;
     }
 

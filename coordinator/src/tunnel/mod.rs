@@ -7,6 +7,7 @@ mod exchange;
 mod line;
 mod pass;
 pub mod proxy;
+pub mod relay;
 
 pub use call::Carrier;
 pub use exchange::Exchange;

@@ -17,7 +17,7 @@ use tokio::io::copy_bidirectional;
 use tokio::net::TcpStream;
 use tokio_rustls::server::TlsStream;
 
-use super::{Pass, host_of};
+use super::{Pass, host_of, relay};
 use crate::fleet::Coordinator;
 
 const REQUEST_LIMIT: Duration = Duration::from_secs(20);
@@ -60,7 +60,7 @@ async fn connect(
     if !request.uri().host().is_some_and(|asked| asked.eq_ignore_ascii_case(&host)) {
         return Err(forbidden(format!("these credentials lead only to https://{host}")));
     }
-    let (node, mut server) = coordinator.tunnels.call(&cluster).await.map_err(unavailable)?;
+    let (node, mut server) = relay::call_anywhere(coordinator, &cluster).await.map_err(unavailable)?;
     let coordinator = coordinator.clone();
     tokio::spawn(async move {
         let _slot = slot;

@@ -17,7 +17,7 @@ async fn worker(coordinator: &Coordinator, name: &str) -> Agent {
 }
 
 /// Waits for assignments as an agent does, until it is asked for a log.
-async fn asked(agent: &Agent, understands: bool) -> LogRequest {
+pub async fn asked(agent: &Agent, understands: bool) -> LogRequest {
     let mut have = None;
     loop {
         let poll = agent.request(Method::GET, route::ASSIGNMENT).query(&[("have", have)]);
@@ -29,7 +29,7 @@ async fn asked(agent: &Agent, understands: bool) -> LogRequest {
     }
 }
 
-async fn post(agent: &Agent, request: &LogRequest, number: u64, line: &str, end: Option<LogEnd>) -> bool {
+pub async fn post(agent: &Agent, request: &LogRequest, number: u64, line: &str, end: Option<LogEnd>) -> bool {
     let batch = LogBatch { id: request.id.clone(), number, lines: vec![line.to_owned()], end };
     send(agent.request(Method::POST, LOGS_ROUTE).json(&batch)).await.is_ok()
 }

@@ -3,7 +3,8 @@ use muster::pki::ClusterSecrets;
 use muster::store::{Cluster, Database, Definition, Event, EventKind, LockedStore, MasterKey, Store};
 use muster_common::spec::Blueprint;
 use muster_common::timestamp::Timestamp;
-use sqlx::{AnyConnection, AssertSqlSafe, Connection, Row};
+use rusqlite::types::Value;
+use sqlx::{AssertSqlSafe, Connection, PgConnection, Row};
 use tempfile::TempDir;
 
 use crate::support::*;
@@ -27,10 +28,25 @@ impl Place {
     }
 }
 
-pub async fn sql(url: &str, statement: &str) -> Vec<sqlx::any::AnyRow> {
-    sqlx::any::install_default_drivers();
-    let mut connection = AnyConnection::connect(url).await.unwrap();
-    sqlx::raw_sql(AssertSqlSafe(statement)).fetch_all(&mut connection).await.unwrap()
+/// Every cell that it returns, as text.
+pub async fn sql(url: &str, statement: &str) -> Vec<String> {
+    let Some(path) = url.strip_prefix("sqlite://") else {
+        let mut connection = PgConnection::connect(url).await.unwrap();
+        let rows = sqlx::raw_sql(AssertSqlSafe(statement)).fetch_all(&mut connection).await.unwrap();
+        return rows.iter().flat_map(|row| (0..row.len()).map(|column| row.get_unchecked(column))).collect();
+    };
+    let connection = rusqlite::Connection::open(path).unwrap();
+    let mut statement = connection.prepare(statement).unwrap();
+    let (width, mut cells) = (statement.column_count(), Vec::new());
+    let mut rows = statement.raw_query();
+    while let Some(row) = rows.next().unwrap() {
+        cells.extend((0..width).map(|column| match row.get_unwrap(column) {
+            Value::Integer(number) => number.to_string(),
+            Value::Text(text) => text,
+            other => panic!("{other:?}"),
+        }));
+    }
+    cells
 }
 
 fn blueprint(rest: &str) -> Blueprint {
@@ -153,9 +169,7 @@ async fn no_secret_is_in_the_database_or_the_log_in_clear() {
         .unwrap_or_else(|| format!("sqlite://{}", coordinator.path("data/muster.db").display()));
     let mut everything = std::fs::read_to_string(coordinator.path("log")).unwrap();
     for table in ["settings", "operator_tokens", "clusters", "tokens", "nodes", "events"] {
-        for row in sql(&url, &format!("SELECT * FROM {table}")).await {
-            everything.extend((0..row.len()).filter_map(|column| row.try_get::<String, _>(column).ok()));
-        }
+        everything.extend(sql(&url, &format!("SELECT * FROM {table}")).await);
     }
     assert_says(&everything, "\"node\":\"c1\"");
     let (admin, controller) = (coordinator.data("admin.token"), credentials.controller.unwrap().token);

@@ -12,7 +12,7 @@ use super::{Underway, authority_of, store_trouble};
 use crate::backups::{Contents, Description, FORMAT, Reader, datastore_of};
 use crate::error::{Error, Result};
 use crate::fleet::{Coordinator, log_failure};
-use crate::store::{Cluster, Definition, EventKind, Node};
+use crate::store::{Cluster, Definition, EventKind, Node, Notice};
 
 /// Keeps a second upload of the same backup out.
 struct Receiving<'a>(&'a Underway, BackupId);
@@ -64,8 +64,9 @@ impl Coordinator {
             }
         };
 
-        self.backups.memory().schedules.entry(cluster.id().clone()).or_default().note(description.taken_at);
+        self.note_backup(cluster.id(), description.taken_at);
         let mut edit = self.edit(cluster.id()).await?;
+        edit.session.notify(Notice::BackupTaken(cluster.id().clone(), description.taken_at));
         let Description { occasion, version, .. } = &description;
         let message = format!("backup {id} ({occasion}) of {version} is stored in {}", vault.location());
         edit.event(EventKind::BackupTaken, Some(&node.name), message);

@@ -1,10 +1,10 @@
 //! Asking for backups when they are due, and giving up on those that get nowhere.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
-use muster_common::ids::BackupId;
+use muster_common::ids::{BackupId, ClusterId};
 use muster_common::span::Span;
 use muster_common::timestamp::Timestamp;
 use muster_common::wire::Occasion;
@@ -26,17 +26,20 @@ const LATEST_RETRY: Duration = Duration::from_secs(1800);
 #[derive(Default)]
 pub(super) struct Schedule {
     pub latest: Option<Timestamp>,
+    /// Absent while the cluster takes none by the clock.
+    every: Option<Duration>,
     vault_was_read: bool,
     /// Since the latest backup: how many, and the last.
     tries: Option<(u32, Instant)>,
 }
 
 impl Schedule {
-    pub fn note(&mut self, taken_at: Timestamp) {
+    fn note(&mut self, taken_at: Timestamp) {
         (self.latest, self.tries) = (Some(taken_at), None);
     }
 
-    fn is_due(&self, every: Duration, now: Timestamp) -> bool {
+    fn is_due(&self, now: Timestamp) -> bool {
+        let Some(every) = self.every else { return false };
         // A backup from the future, by a clock that has been corrected since, holds nothing up.
         let aged = self.latest.is_none_or(|latest| now.since(latest).max(latest.since(now)) >= every);
         let pause =
@@ -80,7 +83,27 @@ impl Sighting {
     }
 }
 
+fn interval(cluster: &Cluster) -> Option<Duration> {
+    let control = &cluster.state.control;
+    let in_service = control.is_founded() && control.restoring().is_none() && cluster.hold().is_none();
+    cluster.spec().backup.every.filter(|_| in_service).map(|every| every.0)
+}
+
 impl Coordinator {
+    /// To be called whenever a cluster has changed, or has been deleted.
+    pub(in crate::fleet) fn keep_schedule(&self, id: &ClusterId, cluster: Option<&Cluster>) {
+        let schedules = &mut self.backups.memory().schedules;
+        match cluster.map(interval) {
+            None => _ = schedules.remove(id),
+            Some(None) => schedules.get_mut(id).into_iter().for_each(|schedule| schedule.every = None),
+            Some(every) => schedules.entry(id.clone()).or_default().every = every,
+        }
+    }
+
+    pub(in crate::fleet) fn note_backup(&self, cluster: &ClusterId, taken_at: Timestamp) {
+        self.backups.memory().schedules.entry(cluster.clone()).or_default().note(taken_at);
+    }
+
     pub(in crate::fleet) async fn watch_backups(self: Arc<Self>) {
         let mut sightings = HashMap::new();
         loop {
@@ -90,9 +113,19 @@ impl Coordinator {
     }
 
     async fn look_after_backups(self: &Arc<Self>, sightings: &mut HashMap<BackupId, Sighting>) -> Result<()> {
-        let clusters = self.store().read().await?.clusters().await?;
+        if !self.peers.leads() {
+            sightings.clear();
+            return Ok(());
+        }
+        let now = Timestamp::now();
+        let mut clusters: BTreeSet<_> =
+            self.store().read().await?.clusters_being_backed_up().await?.into_iter().collect();
+        clusters.extend(
+            self.backups.memory().schedules.iter().filter(|(_, it)| it.is_due(now)).map(|(id, _)| id.clone()),
+        );
         let mut seen = Vec::new();
-        for cluster in clusters {
+        for id in clusters {
+            let Some(cluster) = self.store().read().await?.cluster(&id).await? else { continue };
             let tasks = self.store().read().await?.backup_tasks(cluster.id()).await?;
             for (stored, task) in tasks.iter().filter_map(|stored| Some((stored, stored.as_backup()?))) {
                 let id = &task.backup;
@@ -115,12 +148,10 @@ impl Coordinator {
 
     /// In a task of its own, so that a store that does not answer delays no deadline.
     fn follow_schedule(self: &Arc<Self>, cluster: Cluster) {
-        let control = &cluster.state.control;
-        let in_service = control.is_founded() && control.restoring().is_none() && cluster.hold().is_none();
-        let Some(Span(every)) = cluster.spec().backup.every.filter(|_| in_service) else { return };
+        let Some(every) = interval(&cluster) else { return };
         let mut memory = self.backups.memory();
         let schedule = memory.schedules.entry(cluster.id().clone()).or_default();
-        if schedule.is_due(every, Timestamp::now()) {
+        if schedule.is_due(Timestamp::now()) {
             schedule.count_try();
             let this = self.clone();
             tokio::spawn(async move {

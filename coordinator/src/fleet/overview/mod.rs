@@ -51,6 +51,7 @@ impl Coordinator {
 
     /// Of clusters with agents: exactly one if it is named, else all.
     pub(super) async fn overviews_matching(self: &Arc<Self>, name: Option<&str>) -> Result<Vec<Overview>> {
+        self.peers.catch_up(self.store()).await?;
         let mut overviews = Vec::new();
         for cluster in self.clusters_matching(name).await? {
             overviews.extend(self.overview_of(cluster).await?);
@@ -62,7 +63,7 @@ impl Coordinator {
     }
 
     /// `None` if it has been deleted meanwhile.
-    async fn overview_of(self: &Arc<Self>, mut cluster: Cluster) -> Result<Option<Overview>> {
+    pub(super) async fn overview_of(self: &Arc<Self>, mut cluster: Cluster) -> Result<Option<Overview>> {
         let id = cluster.id().clone();
         loop {
             // In the order in which work moves from one to the next, so that none is missed in passing.
@@ -85,6 +86,7 @@ impl Coordinator {
     }
 
     pub(super) async fn nodes_matching(&self, cluster: Option<&str>) -> Result<Vec<Arc<NodeStatus>>> {
+        self.peers.catch_up(self.store()).await?;
         let mut nodes = Vec::new();
         for cluster in self.clusters_matching(cluster).await? {
             nodes.extend(self.catch_up(cluster.id()).await?.iter().flat_map(|roll| roll.statuses()));
@@ -106,6 +108,15 @@ impl Coordinator {
             for id in self.store().journal().changed_clusters() {
                 log_failure("read the nodes that changed", self.catch_up(&id).await.map(drop));
             }
+        }
+    }
+
+    /// They are read anew when they are next needed.
+    pub(super) async fn forget_overviews(&self) {
+        let rolls: Vec<_> =
+            self.overviews.rolls.lock().expect("no holder panics").values().cloned().collect();
+        for roll in rolls {
+            *roll.lock().await = Roll::default();
         }
     }
 

@@ -7,7 +7,7 @@ mod waiting_list;
 use std::net::IpAddr;
 
 use muster_common::wire::{AwsIdentity, AwsInstanceId, RefusalCode};
-pub(super) use waiting_list::{MOST_LISTED, Summonses};
+pub(super) use waiting_list::{MOST_LISTED, SUMMONS_LASTS, Summonses};
 
 use super::edit::Edit;
 use crate::error::{Error, Result};

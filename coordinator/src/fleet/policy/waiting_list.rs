@@ -2,6 +2,7 @@
 
 use std::net::{IpAddr, Ipv6Addr};
 use std::sync::Mutex;
+use std::time::{Duration, Instant};
 
 use muster_common::wire::ApprovalCode;
 
@@ -12,30 +13,23 @@ use crate::store::Node;
 /// Per pool. As many places again are kept for newcomers from networks that have none on the list.
 pub(in crate::fleet) const MOST_LISTED: u32 = 100;
 
-/// The codes that operators are asking for right now. Their machines are listed however long the list is.
-#[derive(Default)]
-pub(in crate::fleet) struct Summonses(Mutex<Vec<ApprovalCode>>);
+/// How long an operator's command waits for a machine, which asks at least every 3 s.
+pub(in crate::fleet) const SUMMONS_LASTS: Duration = Duration::from_secs(10);
 
-/// In force until it is dropped.
-pub(in crate::fleet) struct Summons<'a>(&'a Summonses, &'a ApprovalCode);
+/// The codes that operators have just asked for. Their machines are listed however long the list is.
+#[derive(Default)]
+pub(in crate::fleet) struct Summonses(Mutex<Vec<(ApprovalCode, Instant)>>);
 
 impl Summonses {
-    pub fn issue<'a>(&'a self, code: &'a ApprovalCode) -> Summons<'a> {
-        self.0.lock().expect("no holder panics").push(code.clone());
-        Summons(self, code)
+    pub fn issue(&self, code: ApprovalCode) {
+        let mut codes = self.0.lock().expect("no holder panics");
+        codes.retain(|(_, since)| since.elapsed() < SUMMONS_LASTS);
+        codes.push((code, Instant::now()));
     }
 
-    fn name(&self, code: &ApprovalCode) -> bool {
-        self.0.lock().expect("no holder panics").contains(code)
-    }
-}
-
-impl Drop for Summons<'_> {
-    fn drop(&mut self) {
-        let mut codes = self.0.0.lock().expect("no holder panics");
-        if let Some(at) = codes.iter().position(|code| code == self.1) {
-            codes.swap_remove(at);
-        }
+    fn name(&self, wanted: &ApprovalCode) -> bool {
+        let codes = self.0.lock().expect("no holder panics");
+        codes.iter().any(|(code, since)| code == wanted && since.elapsed() < SUMMONS_LASTS)
     }
 }
 

@@ -17,7 +17,7 @@ impl Coordinator {
     pub(in crate::fleet) fn voucher_for(&self, edit: &Edit<'_>, node: &Node) -> Result<Option<String>> {
         let Some(pool) = edit.cluster.spec().pools.get(&node.pool) else { return Ok(None) };
         let voucher = Voucher {
-            node: Node { report: None, ..node.clone() },
+            node: Node { report: None, report_digest: None, ..node.clone() },
             role: pool.role,
             cluster_name: edit.cluster.name().clone(),
             epoch: self.epoch,

@@ -48,8 +48,19 @@ impl Coordinator {
     /// The agent that the node should be running instead of its own.
     pub(in crate::fleet) fn newer_agent(&self, cluster: &Cluster, node: &Node) -> Option<Sha256> {
         let running = node.report.as_ref()?.standing.agent?;
-        let carried = *self.equipment.agents.get(&node.facts.arch)?;
+        let carried = *self.agents().get(&node.facts.arch)?;
         (cluster.spec().rollout.update_agent && carried != running).then_some(carried)
+    }
+
+    /// The row of the backlog that the node should have.
+    pub(in crate::fleet) fn due_of(&self, cluster: &Cluster, node: &Node) -> Option<Due> {
+        self.need_of(cluster, node).map(|need| Due {
+            id: node.id.clone(),
+            name: node.name.clone(),
+            controller: cluster.is_controller(node),
+            ready: node.report.as_ref().is_some_and(|report| report.state == NodeState::Ready),
+            need,
+        })
     }
 
     fn need_of(&self, cluster: &Cluster, node: &Node) -> Option<Need> {
@@ -77,13 +88,7 @@ impl Coordinator {
 impl Edit<'_> {
     /// To be called whenever the node, or what is wanted of it, has changed.
     pub async fn assess(&mut self, node: &Node) -> Result<()> {
-        let due = self.coordinator.need_of(&self.cluster, node).map(|need| Due {
-            id: node.id.clone(),
-            name: node.name.clone(),
-            controller: self.is_controller(node),
-            ready: node.report.as_ref().is_some_and(|report| report.state == NodeState::Ready),
-            need,
-        });
+        let due = self.coordinator.due_of(&self.cluster, node);
         self.backlog_changed |= self.session.set_due(&node.cluster, &node.id, due.as_ref()).await?;
         Ok(())
     }

@@ -11,10 +11,10 @@ use muster_common::timestamp::Timestamp;
 use muster_common::wire::{NodeState, Reason, Standing, Step};
 use serde::{Deserialize, Serialize};
 pub use snapshot::{Snapshot, Tenant};
-use sqlx::query;
 pub use state::{Difference, Recovery};
 
 use super::{Cluster, Node, Session, Store, StoredTask};
+use crate::store::sql::query;
 
 /// Marks a stored report as one from before the restore. The node's next one then differs from it,
 /// and is not taken for a heartbeat.
@@ -73,6 +73,7 @@ impl Session<'_> {
                 (report.state, report.step) = (NodeState::Pending, RESTORED);
                 report.reason = Some(Reason::new(cause));
             }
+            node.report_digest = None;
             // An offline node may have been back since, so its silence is counted anew.
             node.since = now;
             self.save_node(&node).await?;

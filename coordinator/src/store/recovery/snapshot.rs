@@ -2,16 +2,17 @@
 //!
 //! Tables and columns are asked of the database, so a new migration needs no change here.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use muster_common::secret::Secret;
 use serde::{Deserialize, Serialize};
-use sqlx::any::AnyRow;
-use sqlx::{AnyConnection, AssertSqlSafe, Connection, Row, query};
 
-use crate::store::schema::MIGRATIONS;
-use crate::store::{Database, Link, LockedStore, Session, Store};
+use crate::store::link::{Backend, Link};
+use crate::store::schema::{self, MIGRATIONS};
+use crate::store::sql::{Cell, Row, query};
+use crate::store::{Database, LockedStore, Session, Store};
 
 const VERSIONS: &str = "muster_schema";
 /// Keeps a statement's parameters within what both databases allow.
@@ -30,14 +31,7 @@ pub struct Snapshot {
 struct Table {
     name: String,
     columns: Vec<String>,
-    rows: Vec<Vec<Option<Cell>>>,
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(untagged)]
-enum Cell {
-    Number(i64),
-    Text(String),
+    rows: Vec<Row>,
 }
 
 /// The queries that describe a database. The last two take a table's name.
@@ -61,8 +55,8 @@ const POSTGRES: Catalog = Catalog {
                  WHERE conrelid = quote_ident($1)::regclass",
 };
 
-fn is_postgres(connection: &AnyConnection) -> bool {
-    connection.backend_name() == "PostgreSQL"
+fn catalog(link: &Link) -> Catalog {
+    if link.is_postgres() { POSTGRES } else { SQLITE }
 }
 
 fn quoted(name: &str) -> String {
@@ -73,17 +67,14 @@ fn quoted_list(names: &[String]) -> String {
     names.iter().map(|name| quoted(name)).collect::<Vec<_>>().join(", ")
 }
 
-fn names(rows: Vec<AnyRow>) -> Result<Vec<String>> {
-    rows.iter().map(|row| Ok(row.try_get(0)?)).collect()
+fn names(rows: Vec<Row>) -> Result<Vec<String>> {
+    rows.iter().map(|row| Ok(row.text(0)?.to_owned())).collect()
 }
 
 impl Store {
     /// For reads that all see the store as it was at the first of them. Writers go on meanwhile.
     pub async fn freeze(&self) -> Result<Session<'_>> {
-        let postgres = is_postgres(&*self.pools.readers.acquire().await?);
-        let begin = if postgres { "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" } else { "BEGIN" };
-        let transaction = self.pools.readers.begin_with(begin).await.context("cannot reach the database")?;
-        Ok(Session::new(self, Link::Writing(transaction)))
+        Ok(Session::new(self, self.backend.freeze().await?))
     }
 
     pub fn master_key_text(&self) -> &Secret {
@@ -93,11 +84,7 @@ impl Store {
 
 impl Session<'_> {
     pub async fn snapshot(&mut self) -> Result<Snapshot> {
-        let postgres = match &self.link {
-            Link::Reading(connection) => is_postgres(connection),
-            Link::Writing(transaction) => is_postgres(transaction),
-        };
-        let catalog = if postgres { POSTGRES } else { SQLITE };
+        let catalog = catalog(&self.link);
         let mut left = Vec::new();
         for name in names(self.rows(query(catalog.tables)).await?)? {
             if name != VERSIONS {
@@ -113,22 +100,13 @@ impl Session<'_> {
                 left.remove(next.context("the database's tables refer to each other in a circle")?);
             let columns = names(self.rows(query(catalog.columns).bind(name.as_str())).await?)?;
             let select = format!("SELECT {} FROM {}", quoted_list(&columns), quoted(&name));
-            let rows = self.rows(query(AssertSqlSafe(select))).await?;
-            let rows = rows.iter().map(cells).collect::<Result<_>>();
+            let rows = self.rows(query(select)).await;
             let rows = rows.with_context(|| format!("cannot copy the table {name}"))?;
             tables.push(Table { name, columns, rows });
         }
         let schema = self.count(query("SELECT max(version) FROM muster_schema")).await?;
         Ok(Snapshot { schema: schema as usize, tables })
     }
-}
-
-fn cells(row: &AnyRow) -> Result<Vec<Option<Cell>>> {
-    let cell = |column| match row.try_get::<Option<i64>, _>(column) {
-        Ok(number) => Ok(number.map(Cell::Number)),
-        Err(_) => Ok(row.try_get::<Option<String>, _>(column)?.map(Cell::Text)),
-    };
-    (0..row.len()).map(cell).collect()
 }
 
 impl Snapshot {
@@ -140,30 +118,33 @@ impl Snapshot {
             self.schema,
             MIGRATIONS.len()
         );
-        sqlx::any::install_default_drivers();
-        let mut transaction = LockedStore::sqlite(path).await?.writers.begin().await?;
-        query("CREATE TABLE muster_schema (version BIGINT PRIMARY KEY)").execute(&mut *transaction).await?;
-        for (version, migration) in (1i64..).zip(&MIGRATIONS[..self.schema]) {
-            sqlx::raw_sql(*migration).execute(&mut *transaction).await?;
-            query("INSERT INTO muster_schema VALUES ($1)").bind(version).execute(&mut *transaction).await?;
-        }
-        self.insert(&mut transaction).await?;
-        transaction.commit().await?;
-        LockedStore::open(&Database::Sqlite(path.to_owned())).await
+        let backend = Backend::open(&Database::Sqlite(path.to_owned())).await?;
+        schema::migrate(&backend, &MIGRATIONS[..self.schema]).await?;
+        self.insert(&backend).await?;
+        schema::migrate(&backend, MIGRATIONS).await?;
+        Ok(LockedStore(backend))
     }
 
     /// All or nothing. The snapshot has this release's schema, and the database no rows.
     pub async fn load_into(&self, database: &Database) -> Result<()> {
-        let store = LockedStore::open(database).await?;
-        let mut transaction = store.writers.begin_with(store.begin).await?;
-        self.insert(&mut transaction).await?;
-        transaction.commit().await?;
-        store.readers.close().await;
-        store.writers.close().await;
-        Ok(())
+        self.insert(&LockedStore::open(database).await?.0).await
     }
 
-    async fn insert(&self, connection: &mut AnyConnection) -> Result<()> {
+    /// Whether both hold the same rows, in whatever order.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        self.schema == other.schema && self.sorted() == other.sorted()
+    }
+
+    fn sorted(&self) -> BTreeSet<(&str, &Row)> {
+        self.tables.iter().flat_map(|table| table.rows.iter().map(|row| (table.name.as_str(), row))).collect()
+    }
+
+    pub fn row_count(&self) -> usize {
+        self.tables.iter().map(|table| table.rows.len()).sum()
+    }
+
+    async fn insert(&self, backend: &Backend) -> Result<()> {
+        let mut link = backend.write().await?;
         for table in &self.tables {
             for rows in table.rows.chunks(ROWS_PER_INSERT) {
                 let mut bound = 0;
@@ -174,22 +155,17 @@ impl Snapshot {
                 };
                 let values: Vec<_> = rows
                     .iter()
-                    .map(|row| row.iter().map(&mut place).collect::<Vec<_>>().join(", "))
+                    .map(|row| row.0.iter().map(&mut place).collect::<Vec<_>>().join(", "))
                     .collect();
                 let (name, columns) = (quoted(&table.name), quoted_list(&table.columns));
                 let insert = format!("INSERT INTO {name} ({columns}) VALUES ({})", values.join("), ("));
-                let mut insert = query(AssertSqlSafe(insert));
-                for cell in rows.iter().flatten().flatten() {
-                    insert = match cell {
-                        Cell::Number(number) => insert.bind(*number),
-                        Cell::Text(text) => insert.bind(text.as_str()),
-                    };
-                }
-                let inserted = insert.execute(&mut *connection).await;
+                let mut insert = query(insert);
+                insert.values.extend(rows.iter().flat_map(|row| &row.0).flatten().cloned());
+                let inserted = link.execute(insert).await;
                 inserted.with_context(|| format!("cannot fill the table {}", table.name))?;
             }
         }
-        Ok(())
+        link.commit_unnoted().await
     }
 }
 
@@ -204,26 +180,17 @@ pub enum Tenant {
 impl Tenant {
     /// Makes no file and no table.
     pub async fn of(database: &Database) -> Result<Self> {
-        sqlx::any::install_default_drivers();
-        let (mut connection, catalog) = match database {
-            Database::Sqlite(path) if !path.exists() => return Ok(Self::Nobody),
-            Database::Sqlite(path) => {
-                let store = LockedStore::sqlite(path).await;
-                let store = store.with_context(|| format!("cannot open {}", path.display()))?;
-                (store.readers.acquire().await?.detach(), SQLITE)
-            }
-            Database::Postgres(url) => (
-                AnyConnection::connect(url.expose()).await.context("cannot connect to PostgreSQL")?,
-                POSTGRES,
-            ),
-        };
-        let tables = names(query(catalog.tables).fetch_all(&mut connection).await?)?;
-        for table in tables.iter().filter(|table| *table != VERSIONS) {
-            let any = query(AssertSqlSafe(format!("SELECT 1 FROM {} LIMIT 1", quoted(table))));
-            if any.fetch_optional(&mut connection).await?.is_some() {
-                let epoch =
-                    query("SELECT value FROM settings WHERE name = 'epoch'").fetch_one(&mut connection);
-                let epoch = epoch.await.ok().and_then(|row| row.try_get::<String, _>(0).ok()?.parse().ok());
+        if matches!(database, Database::Sqlite(path) if !path.exists()) {
+            return Ok(Self::Nobody);
+        }
+        let backend = Backend::open(database).await?;
+        let mut link = backend.read().await?;
+        let tables = query(catalog(&link).tables);
+        for table in names(link.rows(tables).await?)?.iter().filter(|table| *table != VERSIONS) {
+            let any = query(format!("SELECT 'any' FROM {} LIMIT 1", quoted(table)));
+            if !link.rows(any).await?.is_empty() {
+                let epoch = link.rows(query("SELECT value FROM settings WHERE name = 'epoch'")).await;
+                let epoch = epoch.ok().and_then(|rows| rows.first()?.text(0).ok()?.parse().ok());
                 return Ok(epoch.map_or(Self::Other, |epoch| Self::Coordinator { epoch }));
             }
         }

@@ -2,7 +2,6 @@ use std::fs;
 
 use muster_common::timestamp::Timestamp;
 use serde_json::json;
-use sqlx::Row;
 
 use super::browser::{Browser, ask, new_token, status};
 use crate::store::sql;
@@ -66,7 +65,7 @@ async fn a_session_survives_a_restart_but_not_its_token_or_its_time() {
 
     let sqlite = format!("sqlite://{}", coordinator.path("data/muster.db").display());
     let url = coordinator.database.clone().unwrap_or(sqlite);
-    let expires: i64 = sql(&url, "SELECT expires_at_millis FROM sessions").await[0].get(0);
+    let expires: i64 = sql(&url, "SELECT expires_at_millis FROM sessions").await[0].parse().unwrap();
     assert_eq!((expires - Timestamp::now().millis()) / 3_600_000, 11, "just under twelve hours are left");
     sql(&url, "UPDATE sessions SET expires_at_millis = expires_at_millis - 43200000").await;
     assert!(!kept.is_in(&coordinator).await);

@@ -75,7 +75,21 @@ impl Agent {
         agent
     }
 
+    /// Another coordinator on the same database.
+    pub fn turn_to(&mut self, coordinator: &Coordinator) {
+        self.port = coordinator.port;
+    }
+
+    /// On a connection of its own.
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        self.client().request(method, self.url(path))
+    }
+
+    pub fn url(&self, path: &str) -> String {
+        format!("https://{AGENT_SERVER_NAME}:{}{path}", self.port)
+    }
+
+    pub fn client(&self) -> Client {
         let tls = pin::client_config(self.ca, Dates::Checked);
         let tls = match &self.identity {
             None => tls.with_no_client_auth(),
@@ -88,8 +102,7 @@ impl Agent {
             }
         };
         let client = Client::builder().tls_backend_preconfigured(tls).no_proxy().local_address(self.source);
-        let client = client.resolve(AGENT_SERVER_NAME, ([127, 0, 0, 1], self.port).into()).build().unwrap();
-        client.request(method, format!("https://{AGENT_SERVER_NAME}:{}{path}", self.port))
+        client.resolve(AGENT_SERVER_NAME, ([127, 0, 0, 1], self.port).into()).build().unwrap()
     }
 
     pub fn csr(&self) -> String {

@@ -20,6 +20,11 @@ pub fn spec(rest: &str) -> String {
     format!("apiVersion: muster/v1\nkind: Cluster\nname: demo\ndistro: k0s\nversion: {K0S}\n{rest}\n")
 }
 
+/// The tests of what SQLite cannot do run only in the pass that has it.
+pub fn has_postgres() -> bool {
+    std::env::var_os("MUSTER_TEST_POSTGRES").is_some()
+}
+
 /// The URL of a new, empty database, if the tests are to run on PostgreSQL.
 pub async fn postgres() -> Option<String> {
     let server = std::env::var("MUSTER_TEST_POSTGRES").ok()?;

@@ -1,0 +1,150 @@
+//! An agent's request for its assignment, which is held until there is news, and stands in for its heartbeat.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use axum::extract::{Query, State};
+use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
+use muster_common::digest::Sha256;
+use muster_common::wire::{
+    Delivery, HEARD_HEADER, HEARTBEAT, LOGS_HEADER, LONG_POLL, LONGEST_TURN, REPORT_AFTER_HEADER,
+    REPORTED_HEADER, TUNNEL_HEADER, USAGE_HEADER, Usage,
+};
+use serde::Deserialize;
+use tokio::time::{Instant, sleep_until};
+
+use super::callers::{Claimant, instance};
+use super::{Peer, Shared};
+use crate::error::Result;
+use crate::fleet::Vigil;
+use crate::pki::NodeClaim;
+use crate::tunnel::Release;
+
+/// One connection's. It is empty while a request has the vigil, and after one that failed.
+#[derive(Clone, Default)]
+pub struct VigilSlot(Arc<Mutex<Option<Vigil>>>);
+
+impl VigilSlot {
+    fn swap(&self, vigil: Option<Vigil>) -> Option<Vigil> {
+        std::mem::replace(&mut self.0.lock().expect("no holder panics"), vigil)
+    }
+}
+
+#[derive(Deserialize)]
+pub(super) struct Have {
+    have: Option<Sha256>,
+}
+
+/// What a request asks and says.
+struct Poll {
+    claim: NodeClaim,
+    have: Option<Sha256>,
+    /// Whether its agent knows of heartbeats by this route, and of turns.
+    is_heartbeat: bool,
+    reported: Option<Sha256>,
+    sends_logs: bool,
+    release: Release,
+}
+
+pub(super) fn usage(headers: &HeaderMap) -> Option<Usage> {
+    serde_json::from_slice(headers.get(USAGE_HEADER)?.as_bytes()).ok()
+}
+
+pub(super) async fn assignment(
+    State(coordinator): State<Shared>,
+    Extension(peer): Extension<Peer>,
+    Claimant(claim): Claimant,
+    Query(Have { have }): Query<Have>,
+    headers: HeaderMap,
+) -> Result<Response> {
+    let poll = Poll {
+        claim,
+        have,
+        is_heartbeat: headers.contains_key(REPORTED_HEADER),
+        reported: headers.get(REPORTED_HEADER).and_then(|value| value.to_str().ok()?.parse().ok()),
+        sends_logs: headers.contains_key(LOGS_HEADER),
+        release: if headers.contains_key(TUNNEL_HEADER) { Release::Current } else { Release::Earlier },
+    };
+    let (instance, usage) = (instance(&headers), usage(&headers));
+    // They would keep the connection's read buffer from being used again.
+    drop(headers);
+    let (vigil, news) = match peer.vigil.swap(None) {
+        Some(vigil) if vigil.confirms(poll.have, poll.reported) => (vigil, None),
+        earlier => poll.look(&coordinator, earlier).await?,
+    };
+    if let Some(instance) = instance {
+        coordinator.refuse_twin((&vigil.cluster, &vigil.node, &vigil.name), instance, peer.address).await?;
+    }
+    let turn = poll.is_heartbeat.then(|| coordinator.turn_for(vigil.share)).flatten();
+    let is_heard = vigil.has_report(poll.reported);
+    if is_heard {
+        coordinator.note_usage(&vigil.node, usage);
+    }
+    if is_heard || turn.is_some() {
+        coordinator.note_heartbeat(&vigil.node, turn.unwrap_or_default());
+    }
+    let patience = match turn {
+        Some(_) => Duration::ZERO,
+        None if poll.is_heartbeat => HEARTBEAT,
+        None => LONG_POLL,
+    };
+    let (vigil, mut response) = match news {
+        Some(news) => (vigil, news),
+        None => poll.hold(&coordinator, vigil, Instant::now() + patience).await?,
+    };
+    let headers = response.headers_mut();
+    if is_heard {
+        headers.insert(HEARD_HEADER, HeaderValue::from_static("1"));
+    }
+    if let Some(turn) = turn {
+        headers.insert(header::RETRY_AFTER, turn.as_secs().into());
+        headers.insert(header::CONNECTION, HeaderValue::from_static("close"));
+    }
+    peer.vigil.swap(Some(vigil));
+    Ok(response)
+}
+
+impl Poll {
+    /// With the answer, if the assignment is not the one that the node has.
+    async fn look(&self, coordinator: &Shared, earlier: Option<Vigil>) -> Result<(Vigil, Option<Response>)> {
+        // Boxed, since it is large, and most requests are held without it.
+        let (vigil, delivery) = Box::pin(coordinator.look(&self.claim, earlier)).await?;
+        let is_news = |delivery: &Delivery| Some(delivery.tag) != self.have;
+        Ok((vigil, delivery.filter(is_news).map(|delivery| Json(delivery).into_response())))
+    }
+
+    async fn hold(&self, coordinator: &Shared, mut vigil: Vigil, end: Instant) -> Result<(Vigil, Response)> {
+        let (node, is_controller) = (vigil.node.clone(), vigil.is_controller);
+        // Outside the loop, so that the tunnel knows of the node throughout.
+        let mut summons = std::pin::pin!(async {
+            if !is_controller {
+                std::future::pending::<()>().await;
+            }
+            coordinator.tunnels.summons(&node, self.release).await;
+        });
+        loop {
+            tokio::select! {
+                biased;
+                () = vigil.woken() => {}
+                requests = coordinator.readings.requests_for(&node, self.sends_logs) => {
+                    let requests = serde_json::to_string(&requests).map_err(anyhow::Error::from)?;
+                    return Ok((vigil, (StatusCode::NO_CONTENT, [(LOGS_HEADER, requests)]).into_response()));
+                }
+                () = &mut summons => return Ok((vigil, (StatusCode::NO_CONTENT, [(TUNNEL_HEADER, "1")]).into_response())),
+                () = sleep_until(end) => return Ok((vigil, StatusCode::NO_CONTENT.into_response())),
+            }
+            let quiet_time = vigil.quiet_time();
+            let (latest, news) = self.look(coordinator, Some(vigil)).await?;
+            vigil = latest;
+            if let Some(mut response) = news {
+                if let Some(time) = quiet_time {
+                    let millis = time.min(LONGEST_TURN).as_millis() as u64;
+                    response.headers_mut().insert(REPORT_AFTER_HEADER, millis.into());
+                }
+                return Ok((vigil, response));
+            }
+        }
+    }
+}
