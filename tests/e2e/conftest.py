@@ -1,7 +1,9 @@
 from collections.abc import Iterator
 
 import pytest
+from playwright.sync_api import Page
 
+from harness.browser import open_page
 from harness.cluster import Cluster
 from harness.coordinator import find_binary
 from harness.distros import DISTROS, Distro
@@ -21,3 +23,9 @@ def cluster(distro: Distro) -> Iterator[Cluster]:
     muster = find_binary()
     with Lab(distro) as lab:
         yield Cluster(lab, muster)
+
+
+@pytest.fixture
+def page(cluster: Cluster) -> Iterator[Page]:
+    with open_page(cluster.lab.sandbox) as page:
+        yield page

@@ -2,14 +2,13 @@
 
 import json
 import re
-from collections.abc import Iterator
 
 import pytest
 from playwright.sync_api import Page, expect
 
 from e2e.checks import k0s_only
 from harness import paths
-from harness.browser import admin_token, look_at, open_page, sign_in
+from harness.browser import admin_token, look_at, press, sign_in
 from harness.cluster import Cluster, offline_spec, pools
 from harness.coordinator import Json
 from harness.kubectl import Kubectl
@@ -19,16 +18,6 @@ from harness.waiting import wait_for
 pytestmark = [k0s_only, pytest.mark.ci]
 
 MARKUP = "<img src=x id=planted><script>alert(1)</script>"
-
-
-@pytest.fixture
-def page(cluster: Cluster) -> Iterator[Page]:
-    with open_page(cluster.lab.sandbox) as page:
-        yield page
-
-
-def press(page: Page, name: str) -> None:
-    page.get_by_role("button", name=name, exact=True).click()
 
 
 def follow(page: Page, name: str) -> None:

@@ -4,10 +4,12 @@ import shlex
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from playwright.sync_api import Page, ViewportSize, expect, sync_playwright
 
 from harness import coordinator, paths
+from harness.commands import run
 from harness.sandbox import Sandbox
 
 SCREENSHOTS = paths.CACHE / "screenshots"
@@ -16,22 +18,34 @@ PHONE: ViewportSize = {"width": 375, "height": 700}
 PATIENCE_MILLIS = 60_000
 
 
+def _trust(home: Path, ca: Path) -> None:
+    store = home / ".pki/nssdb"
+    store.mkdir(parents=True)
+    run(["certutil", "-d", f"sql:{store}", "-N", "--empty-password"])
+    run(["certutil", "-d", f"sql:{store}", "-A", "-n", "lab", "-t", "C,,", "-i", ca])
+
+
 @contextmanager
-def open_page(sandbox: Sandbox) -> Iterator[Page]:
-    """Fails if a script throws, or if the content security policy has blocked anything."""
+def open_page(sandbox: Sandbox, ca: Path | None = None) -> Iterator[Page]:
+    """Fails if a script throws, or if the content security policy has blocked anything.
+
+    Certificates are checked only if there is a `ca` to trust.
+    """
     chromium = shutil.which("chromium")
     assert chromium
     launcher = paths.RUN / "chromium"
-    launcher.write_text(
-        f'#!/bin/sh\nexec {shlex.join(map(str, sandbox.command([chromium])))} "$@"\n'
-    )
+    command = [chromium]
+    if ca:
+        _trust(paths.RUN / "browser", ca)
+        command.insert(0, f"HOME={paths.RUN / 'browser'}")
+    launcher.write_text(f'#!/bin/sh\nexec {shlex.join(map(str, sandbox.command(command)))} "$@"\n')
     launcher.chmod(0o755)
     expect.set_options(timeout=PATIENCE_MILLIS)
     said: list[str] = []
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=launcher, args=["--no-proxy-server"])
         page = browser.new_page(
-            base_url=f"https://{coordinator.ADDRESS}", ignore_https_errors=True, viewport=DESKTOP
+            base_url=f"https://{coordinator.ADDRESS}", ignore_https_errors=not ca, viewport=DESKTOP
         )
         page.context.grant_permissions(["clipboard-read", "clipboard-write"])
         page.set_default_timeout(PATIENCE_MILLIS)
@@ -44,6 +58,10 @@ def open_page(sandbox: Sandbox) -> Iterator[Page]:
             browser.close()
     # Chromium logs each refusal, and the scenarios cause some.
     assert [it for it in said if not it.startswith("Failed to load resource")] == []
+
+
+def press(page: Page, name: str) -> None:
+    page.get_by_role("button", name=name, exact=True).click()
 
 
 def sign_in(page: Page, token: str) -> None:

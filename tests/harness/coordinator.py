@@ -23,7 +23,13 @@ BINARY = paths.RUN / "muster"
 LOG = paths.RUN / "coordinator.log"
 DATA = paths.RUN / "coordinator"
 CLOCK = paths.RUN / "coordinator.clock"
-CLI: list[Arg] = [f"MUSTER_DATA_DIR={DATA}", f"XDG_STATE_HOME={paths.RUN / 'state'}", BINARY]
+
+
+def cli_for(data: Path) -> list[Arg]:
+    return [f"MUSTER_DATA_DIR={data}", f"XDG_STATE_HOME={paths.RUN / 'state'}", BINARY]
+
+
+CLI = cli_for(DATA)
 
 HEALTH_PROBE: list[Arg] = [paths.NODE_ROOT / "usr/bin/busybox", "wget", "-Yoff", "-qO-"]
 
@@ -40,17 +46,26 @@ def find_binary(*, release: bool = False) -> Path:
 
 
 class Coordinator:
-    def __init__(self, sandbox: Sandbox, binary: Path) -> None:
+    def __init__(self, sandbox: Sandbox, binary: Path, port: int = PORT) -> None:
+        """A further coordinator needs another port, and gets a folder and a log of its own."""
+        self.port = port
+        self.url = f"https://{GATEWAY}:{port}"
+        self.data = DATA if port == PORT else DATA.with_name(f"{DATA.name}-{port}")
+        self._log = self.data.with_suffix(".log")
         self._sandbox = sandbox
         self._process: subprocess.Popen[bytes] | None = None
         self._clock: list[str] = []
-        BINARY.symlink_to(binary)
+        if not BINARY.exists():
+            BINARY.symlink_to(binary)
 
     def start(self, host: str = GATEWAY, *, variables: Sequence[str] = ()) -> None:
         """`host` is what user-data calls the coordinator. Each variable is `NAME=VALUE`."""
-        options = [f"--data-dir={DATA}", f"--listen=:{PORT}", f"--url=https://{host}:{PORT}"]
-        command: list[Arg] = [*self._clock, *variables, BINARY, "serve", *options]
-        self._process = self._sandbox.spawn(command, LOG)
+        self.serve(f"--url=https://{host}:{self.port}", variables=variables)
+
+    def serve(self, *options: str, variables: Sequence[str] = ()) -> None:
+        own = [f"--data-dir={self.data}", f"--listen=:{self.port}"]
+        command: list[Arg] = [*self._clock, *variables, BINARY, "serve", *own, *options]
+        self._process = self._sandbox.spawn(command, self._log)
         wait_for("the coordinator to answer", self._answers, interval=0.05)
 
     def restart_with_agent(self, agent: bytes) -> None:
@@ -64,7 +79,7 @@ class Coordinator:
     def start_afresh_in_the_past(self, days: int) -> None:
         """From now on `set_clock_back` moves its date and the CLI's, and no other program's."""
         self.stop()
-        shutil.rmtree(DATA)
+        shutil.rmtree(self.data)
         self.set_clock_back(days)
         [library] = Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1")
         settings = [f"TIMESTAMP_FILE={CLOCK}", "NO_CACHE=1", "DONT_FAKE_MONOTONIC=1"]
@@ -78,9 +93,9 @@ class Coordinator:
 
     def _answers(self) -> bool:
         if not self._process or self._process.poll() is not None:
-            raise RuntimeError(f"the coordinator exited:\n{LOG.read_text()}")
-        probe = self._sandbox.run(*HEALTH_PROBE, f"http://{ADDRESS}/healthz", check=False)
-        return probe.returncode == 0
+            raise RuntimeError(f"the coordinator exited:\n{self._log.read_text()}")
+        health = f"http://{GATEWAY}:{self.port}/healthz"
+        return self._sandbox.run(*HEALTH_PROBE, health, check=False).returncode == 0
 
     def stop(self, sig: signal.Signals = signal.SIGTERM) -> None:
         assert self._process
@@ -89,7 +104,7 @@ class Coordinator:
         self._process.wait()
 
     def run(self, *argv: Arg, check: bool = True, timeout: float = 120) -> Result:
-        command = self._sandbox.command([*self._clock, *CLI, *argv])
+        command = self._sandbox.command([*self._clock, *cli_for(self.data), *argv])
         return run(command, check=check, timeout=timeout)
 
     def get(self, kind: str) -> list[Json]:

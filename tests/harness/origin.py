@@ -13,10 +13,9 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import BinaryIO
 
-from harness import images, paths
+from harness import images, paths, servers
 from harness.commands import run
 from harness.sandbox import GATEWAY, Sandbox
-from harness.waiting import wait_for
 
 MANIFEST_TYPE = "application/vnd.oci.image.manifest.v1+json"
 
@@ -37,9 +36,7 @@ class Origin:
             names = ["-subj=/CN=origin", f"-addext=subjectAltName=IP:{GATEWAY}"]
             files = [f"-keyout={home}/key.pem", f"-out={self.certificate}"]
             run(["openssl", "req", "-x509", *key, *names, *files])
-        program = [f"PYTHONPATH={paths.TESTS}", sys.executable, "-m", "harness.origin"]
-        sandbox.spawn([*program, home, str(port), login], self.log)
-        wait_for("the origin to listen", lambda: "listening" in self.log.read_text())
+        servers.start(sandbox, __name__, [home, str(port), login], self.log)
 
     def put(self, path: str, content: bytes) -> None:
         (self._folder / path).parent.mkdir(parents=True, exist_ok=True)
@@ -101,8 +98,7 @@ def serve(home: Path, port: int, login: str) -> None:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.load_cert_chain(home / "cert.pem", home / "key.pem")
         server.socket = context.wrap_socket(server.socket, server_side=True)
-    print("listening", flush=True)
-    server.serve_forever()
+    servers.run(server)
 
 
 if __name__ == "__main__":
