@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use muster_common::wire::{Artifact, Delivery, Facts, Identity};
 use tokio::sync::{Notify, watch};
 
+use crate::distro::unpack::{Unpacking, unpack};
 use crate::link::Link;
 use crate::progress::Board;
 use crate::state::{self, Config, Life, Record, Store};
@@ -25,10 +26,12 @@ pub async fn run(root: Root) -> Result<()> {
     tokio::join!(
         // Coordinator to `inbox`.
         link::receive(&agent, &link),
-        // `inbox` to the machine; sets `wanted` and `watched`.
+        // `inbox` to the machine; sets `wanted`, `unpacking` and `watched`.
         node::reconcile(&agent, &link),
         // `wanted` to `downloaded`.
         link::download(&agent, &link),
+        // `unpacking` to the distro's folder of programs.
+        unpack(&agent),
         // `watched` to the board.
         kube::observe(&agent),
         // `watched`, while it is unready, to the board.
@@ -77,6 +80,8 @@ pub(crate) struct Agent {
     /// The binary to fetch.
     pub wanted: watch::Sender<Option<Artifact>>,
     pub downloaded: watch::Sender<link::Download>,
+    /// The binary whose programs to unpack while it starts.
+    pub unpacking: watch::Sender<Option<Unpacking>>,
     /// The distro to keep an eye on, once it has been started.
     pub watched: watch::Sender<Option<kube::Subject>>,
     /// Has the next pass check every step again, and begin now.
@@ -103,6 +108,7 @@ impl Agent {
             inbox: watch::Sender::new(Inbox { delivery: delivery.map(Rc::new), ..Inbox::default() }),
             wanted: watch::Sender::default(),
             downloaded: watch::Sender::default(),
+            unpacking: watch::Sender::default(),
             watched: watch::Sender::default(),
             recheck: Notify::new(),
             credentials_lapsed: Cell::new(false),

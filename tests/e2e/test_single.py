@@ -1,13 +1,24 @@
+import re
+
 import pytest
 
 from e2e.checks import assert_works
 from harness.cluster import Cluster
+from harness.node import Node
 from harness.sandbox import SUBNET
 
 pytestmark = pytest.mark.ci
 
 ENDPOINT = "api.lab.test"
 EXTERNAL_IP = "198.51.100.10"
+
+
+def assert_k0s_took_the_agents_kubelet(node: Node) -> None:
+    """The file is older than k0s's first look at it."""
+    journal = node.run("journalctl", "--output=short-unix", "--unit=k0scontroller").stdout
+    looks = re.findall(r"^(\S+) .*msg=Staging path=/var/lib/k0s/bin/kubelet$", journal, re.M)
+    changed = node.run("stat", "--format=%.6Z", "/var/lib/k0s/bin/kubelet").stdout
+    assert float(changed) < float(looks[0])
 
 
 def test_single_node(cluster: Cluster) -> None:
@@ -36,6 +47,8 @@ def test_single_node(cluster: Cluster) -> None:
     kubectl = assert_works(cluster, [node], [node], early_kubectl)
     assert f"server: https://{ENDPOINT}:6443" in kubectl.run("config", "view").stdout
     assert node.succeeds("test", "-e", cluster.distro.sqlite_file)
+    if (cluster.distro.name, cluster.distro.kind) == ("k0s", "real"):
+        assert_k0s_took_the_agents_kubelet(node)
 
     assert node.run("stat", "--format=%a", "/etc/lab/greeting").stdout == "640\n"
     mount = node.run("findmnt", "--noheadings", "--output=SOURCE,FSTYPE", "/srv/data")

@@ -8,10 +8,12 @@ pub mod family;
 pub mod gate;
 pub mod k0s;
 pub mod k3s;
+pub mod payload;
 pub mod preflight;
 pub mod proxy;
 pub mod registries;
 pub mod ties;
+pub mod unpack;
 
 mod layout;
 mod plan;

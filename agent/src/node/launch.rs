@@ -12,6 +12,7 @@ use super::steps::{Stopped, at, fingerprint};
 use super::{Node, address};
 use crate::agent::{Agent, announce};
 use crate::cloud::{self, Placement};
+use crate::distro::unpack::Unpacking;
 use crate::distro::{Entry, Layout, Spec, binary, preflight, proxy, ties};
 use crate::halt::Halt;
 use crate::host::write_environment;
@@ -81,7 +82,7 @@ impl Node<'_> {
                 if life.joined && !follows_server { life.launched?.server } else { life.server }
             }),
         };
-        let started = async { Ok(start(agent, assignment, &service, &launch).await?) };
+        let started = async { Ok(start(agent, assignment, basis, &service, &launch).await?) };
         self.steps.run(Step::START, "starting the distro", &launch, started).await
     }
 
@@ -213,7 +214,13 @@ async fn configure(
     }
 }
 
-async fn start(agent: &Agent, assignment: &Assignment, service: &Service, launch: &Launch) -> Result<()> {
+async fn start(
+    agent: &Agent,
+    assignment: &Assignment,
+    basis: &Basis,
+    service: &Service,
+    launch: &Launch,
+) -> Result<()> {
     let life = agent.record().life.context("the distro has not been configured")?;
     // Out of turn, a member is restarted only if an address that it runs with is of no more use.
     let outdated = life.launched.as_ref().is_some_and(|launched| {
@@ -232,6 +239,15 @@ async fn start(agent: &Agent, assignment: &Assignment, service: &Service, launch
         agent.remember_of_life(|life| {
             (life.launched, life.restart_due, life.untie_due) = (Some(launch.clone()), false, false);
         })?;
+        // No sooner: until now the spec could add a volume, which is not mounted over files.
+        let Basis { settings, binary, .. } = basis;
+        agent.unpacking.send_replace(Unpacking::of(
+            &agent.root,
+            life.distro,
+            life.role,
+            settings,
+            &binary.path,
+        ));
     }
     service.start().await?;
     agent.board.mark(&Step::START, StepState::Done);

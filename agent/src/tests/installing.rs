@@ -1,7 +1,8 @@
 use muster_common::image::BAKED_FILES;
-use muster_common::wire::RefusalCode;
+use muster_common::wire::{Artifact, RefusalCode};
 
 use super::*;
+use crate::distro::payload::tests::payload;
 
 #[tokio::test]
 async fn installing_twice_changes_nothing() {
@@ -58,4 +59,23 @@ async fn a_baked_binary_spares_the_download_unless_it_is_damaged() {
     let whole = testing::binary(Distro::K0s);
     assert_eq!(binary_of_a_baked_node(&whole, "not to be asked for").await, whole);
     assert_eq!(binary_of_a_baked_node("damaged", &whole).await, whole);
+}
+
+#[tokio::test]
+async fn the_programs_of_k0s_are_unpacked_at_its_start_and_no_sooner() {
+    let scene = Scene::new().await;
+    let binary = [testing::binary(Distro::K0s).as_bytes(), b"exit\n", &payload(&["etcd"])].concat();
+    let artifact = Artifact { sha256: Sha256::of(&binary), size: binary.len() as u64 };
+    let baked = scene.machine.root.at(format!("{BAKED_FILES}/{}", artifact.sha256));
+    crate::system::fs::ensure(&baked, &binary, 0o600).unwrap();
+    let mut assignment = scene.assignment(Distro::K0s, Role::Controller);
+    assignment.binary = Pending::Ready(artifact);
+    scene.server.deliver(1, &assignment);
+    let story = async {
+        scene.reason("others are not prepared").await;
+        assert!(!scene.machine.has("/var/lib/k0s/bin"), "a volume could no longer be mounted there");
+        scene.order(2, &assignment, found(1));
+        scene.file("/var/lib/k0s/bin/etcd").await;
+    };
+    scene.with_agent(story).await;
 }
