@@ -113,18 +113,33 @@ pub(super) async fn apply(api: &mut Api<'_>, labeling: &Labeling) -> Result<Opti
 pub async fn watch_labels(agent: &Agent) {
     loop {
         drift::next_look(agent).await;
-        let Some(what) = look(agent).await else { continue };
-        let found = (!what.is_empty()).then(|| Deviation::now(what.clone()));
-        agent.board.post(|posts| posts.drift.labels = found);
-        for _ in 0..if what.is_empty() { 0 } else { UNTIL_REPAIRED.1 } {
-            tokio::time::sleep(UNTIL_REPAIRED.0).await;
-            if look(agent).await.is_some_and(|left| left.is_empty()) {
-                agent.board.post(|posts| posts.drift.labels = None);
-                drift::repaired(agent, what);
+        let Some(mut what) = look(agent).await else { continue };
+        post(agent, &what);
+        for _ in 0..UNTIL_REPAIRED.1 {
+            if what.is_empty() {
                 break;
+            }
+            tokio::time::sleep(UNTIL_REPAIRED.0).await;
+            // More may have been changed by hand since the repair was asked for.
+            let Some(left) = look(agent).await.filter(|left| *left != what) else { continue };
+            post(agent, &left);
+            let mended = mended(std::mem::replace(&mut what, left), &what);
+            if !mended.is_empty() {
+                drift::repaired(agent, mended);
             }
         }
     }
+}
+
+fn post(agent: &Agent, lacks: &[String]) {
+    let found = (!lacks.is_empty()).then(|| Deviation::now(lacks.to_vec()));
+    agent.board.post(|posts| posts.drift.labels = found);
+}
+
+/// Not a label that has only gone from one wrong value to another.
+fn mended(mut before: Vec<String>, left: &[String]) -> Vec<String> {
+    before.retain(|lack| !left.iter().any(|other| other.split(": ").next() == lack.split(": ").next()));
+    before
 }
 
 /// What this machine's Node lacks; `None` if that cannot be told now.
@@ -141,6 +156,13 @@ async fn look(agent: &Agent) -> Option<Vec<String>> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_repair_counts_though_something_else_has_drifted_meanwhile() {
+        let before = ["label a: missing", "label b: x in place of y"].map(String::from);
+        let left = ["label b: z in place of y", "taint c:NoSchedule: missing"].map(String::from);
+        assert_eq!(mended(before.to_vec(), &left), ["label a: missing"]);
+    }
 
     #[test]
     fn a_patch_takes_back_only_what_muster_gave() {
