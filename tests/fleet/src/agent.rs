@@ -40,6 +40,7 @@ pub struct Trace {
     pub state_taken: Option<Timestamp>,
     /// It has also reported all else that its boot comes to.
     pub settled: bool,
+    /// Its last poll was not held: it was given a turn, or turned away.
     pub on_turn: bool,
     /// The first answer to a poll since the conductor cleared this.
     pub answered: Option<Instant>,
@@ -111,7 +112,7 @@ impl Node {
 
     fn key(&self) -> &Key {
         self.key.get_or_init(|| {
-            let pair = KeyPair::generate().expect("ring makes keys");
+            let pair = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).expect("ring makes keys");
             let csr = CertificateParams::default().serialize_request(&pair).and_then(|csr| csr.pem());
             Key { der: pair.serialize_der(), csr: csr.expect("ring signs") }
         })
@@ -183,7 +184,10 @@ impl Node {
             match self.poll(&mut session, &mut have).await {
                 Ok(()) => backoff.reset(),
                 Err(trouble) => {
-                    have = have.filter(|_| matches!(trouble, Trouble::Overloaded(_)));
+                    match trouble {
+                        Trouble::Overloaded(_) => self.trace().on_turn = true,
+                        Trouble::Other => have = None,
+                    }
                     sleep(trouble.pause(&mut backoff, self.cap())).await;
                 }
             }

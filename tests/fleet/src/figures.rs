@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 /// Messages that name a node would otherwise be as many as the nodes.
-const MOST_KINDS: usize = 20;
+const MOST_KINDS: usize = 30;
 
 #[derive(Clone)]
 pub struct Figures {

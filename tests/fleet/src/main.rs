@@ -14,6 +14,7 @@ mod phases;
 mod process;
 mod session;
 mod site;
+mod trust;
 
 use std::path::PathBuf;
 use std::process::ExitCode;

@@ -72,7 +72,7 @@ impl<'a> Session<'a> {
 
     pub async fn send(&mut self, request: &Request, limit: Duration) -> Result<Answer, Trouble> {
         let response = self.begin(request, limit).await?;
-        Answer::read(response).await.map_err(|error| self.failed(&error))
+        Answer::read(response).await.map_err(|error| self.failed(request, &error))
     }
 
     /// No simulated agent gives cause for a refusal, so any but an overload is a wrong outcome.
@@ -81,12 +81,12 @@ impl<'a> Session<'a> {
         request: &Request,
         limit: Duration,
     ) -> Result<hyper::Response<Incoming>, Trouble> {
-        let response = self.exchange(request, limit).await.map_err(|error| self.failed(&error))?;
+        let response = self.exchange(request, limit).await.map_err(|error| self.failed(request, &error))?;
         self.door.requests.fetch_add(1, Ordering::Relaxed);
         if response.status().is_success() {
             return Ok(response);
         }
-        let refusal = Answer::read(response).await.map_err(|error| self.failed(&error))?;
+        let refusal = Answer::read(response).await.map_err(|error| self.failed(request, &error))?;
         let what = format!("{} answered {}", request.uri().path(), refusal.status);
         if let Some(hint) = refusal.overload() {
             self.door.figures.setback(what);
@@ -96,8 +96,8 @@ impl<'a> Session<'a> {
         Err(Trouble::Other)
     }
 
-    fn failed(&self, error: &anyhow::Error) -> Trouble {
-        self.door.figures.setback(error.to_string());
+    fn failed(&self, request: &Request, error: &anyhow::Error) -> Trouble {
+        self.door.figures.setback(format!("{}: {error}", request.uri().path()));
         Trouble::Other
     }
 

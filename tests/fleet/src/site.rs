@@ -18,6 +18,7 @@ use tempfile::TempDir;
 use tokio::process::{Child, Command};
 
 use crate::Options;
+use crate::trust::CheckedOnce;
 use crate::process::Process;
 
 pub struct Site {
@@ -91,7 +92,8 @@ impl Site {
     pub fn tls(&self) -> Result<Arc<ClientConfig>> {
         let root = CertificateDer::from_pem_slice(&fs::read(self.data().join("ca.crt"))?);
         let root = root.ok().context("ca.crt holds no certificate")?;
-        let mut tls = client_config(Sha256::of(root), Dates::Checked).with_no_client_auth();
+        let mut tls = client_config(Sha256::of(&root), Dates::Checked).with_no_client_auth();
+        tls.dangerous().set_certificate_verifier(Arc::new(CheckedOnce::below(root)?));
         tls.resumption = Resumption::disabled();
         Ok(tls.into())
     }
