@@ -70,8 +70,7 @@ def test_stalled_joiner_is_cleared_and_a_live_controller_leaves(cluster: Cluster
     policy = {"rollout": {"readyTimeout": "75s"}, "founding": "alone"}
     cluster.apply(spec, **policy)
     first, stuck, last = nodes = cluster.machines("control", 3)
-    drop_in = f"/etc/systemd/system/{cluster.distro.units[0]}.service.d/stall.conf"
-    stuck.disk.write(drop_in, "[Service]\nExecStart=\nExecStart=/bin/sleep infinity\n")
+    drop_in = stuck.disk.stall_service(cluster.distro.units[0])
     first.boot()
     muster.wait_for_state("ready", first.name)
     stuck.boot()

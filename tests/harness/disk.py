@@ -98,6 +98,12 @@ class Disk:
         if distro.name == "k0s":
             self.write("/etc/k0s/containerd.d/lab.toml", K0S_CONTAINERD)
 
+    def stall_service(self, name: str) -> str:
+        """Has it run and do nothing, until the returned file is removed."""
+        drop_in = f"/etc/systemd/system/{name}.service.d/stall.conf"
+        self.write(drop_in, "[Service]\nExecStart=\nExecStart=/bin/sleep infinity\n")
+        return drop_in
+
     def replace_curl_with_busybox_wget(self) -> None:
         self.delete("/usr/bin/curl")
         self.delete("/usr/bin/openssl")  # or busybox would leave TLS to it
