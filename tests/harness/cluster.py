@@ -49,7 +49,7 @@ class Cluster:
 
     def add_release(self, release: Distro) -> None:
         folder = paths.RUN / release.version
-        folder.mkdir()
+        folder.mkdir(exist_ok=True)
         self.muster.run("artifact", "add", release.name, release.version, release.binary(folder))
 
     def apply(self, pools: dict[str, Json], **fields: Any) -> None:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from harness import coordinator
+from harness import paths
 from harness.cluster import Cluster
 from harness.commands import Result
 from harness.node import Node
@@ -26,7 +26,8 @@ def _service_log(node: Node, *units: str) -> str:
 
 def logs(cluster: Cluster) -> Iterator[tuple[str, str]]:
     """Titled logs, in full."""
-    yield "coordinator", coordinator.LOG.read_text(errors="replace")
+    for log in sorted(paths.RUN.glob("coordinator*.log")):
+        yield log.stem, log.read_text(errors="replace")
     for kind in ("nodes", "events"):
         yield f"get-{kind}", _output(cluster.muster.run("get", kind, check=False))
     for node in cluster.lab.nodes:
