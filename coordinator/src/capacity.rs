@@ -1,19 +1,21 @@
 //! How many connections and writes the coordinator takes, and who gives way when there are more.
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Duration;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use muster_common::wire::{HEARTBEAT, LONGEST_TURN};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 /// Descriptors for the database, files and outgoing connections.
 const RESERVE: usize = 512;
 /// Each costs a TLS handshake, so this bounds what nodes without a place cost together.
 const TURNS_PER_SECOND: usize = 300;
-/// About a second's work. Whoever would wait longer is better told to come back.
-const QUEUED_WRITES: usize = 1024;
+const QUEUED_WRITES: usize = 512;
+/// Once this many have waited this long, a newcomer is better told to come back than left to time out.
+const SLOW_WRITES: (usize, Duration) = (16, Duration::from_secs(2));
 /// From here on, idle connections are worth more memory than they save handshakes.
 const MANY: usize = 1000;
 
@@ -33,7 +35,8 @@ pub enum Share {
 pub struct Capacity {
     limit: usize,
     places: Arc<Semaphore>,
-    writes: Semaphore,
+    /// When each began, by its ticket.
+    writes: Mutex<BTreeMap<usize, Instant>>,
     pub refused: AtomicUsize,
 }
 
@@ -56,8 +59,12 @@ impl Capacity {
     }
 
     fn new(limit: usize) -> Self {
-        let (places, writes) = (Arc::new(Semaphore::new(limit)), Semaphore::new(QUEUED_WRITES));
-        Self { limit, places, writes, refused: AtomicUsize::new(0) }
+        Self {
+            limit,
+            places: Arc::new(Semaphore::new(limit)),
+            writes: Mutex::default(),
+            refused: AtomicUsize::new(0),
+        }
     }
 
     pub fn limit(&self) -> usize {
@@ -94,12 +101,28 @@ impl Capacity {
     }
 
     /// A place in the queue for the database, if there is one.
-    pub fn queue_write(&self) -> Option<SemaphorePermit<'_>> {
-        self.writes.try_acquire().ok()
+    pub fn queue_write(&self) -> Option<QueuedWrite<'_>> {
+        let (mut writes, (count, wait)) = (self.writes.lock().expect("no holder panics"), SLOW_WRITES);
+        if writes.len() >= QUEUED_WRITES
+            || writes.values().nth(count - 1).is_some_and(|began| began.elapsed() >= wait)
+        {
+            return None;
+        }
+        let ticket = writes.last_key_value().map_or(0, |(last, _)| last + 1);
+        writes.insert(ticket, Instant::now());
+        Some(QueuedWrite(self, ticket))
     }
 
     pub fn count_refusal(&self) {
         self.refused.fetch_add(1, Ordering::Relaxed);
+    }
+}
+
+pub struct QueuedWrite<'a>(&'a Capacity, usize);
+
+impl Drop for QueuedWrite<'_> {
+    fn drop(&mut self) {
+        self.0.writes.lock().expect("no holder panics").remove(&self.1);
     }
 }
 
@@ -118,10 +141,13 @@ mod tests {
     }
 
     #[test]
-    fn the_queue_of_writes_is_bounded_and_frees_up() {
+    fn the_queue_of_writes_is_bounded_in_length_and_in_time() {
         let capacity = Capacity::new(10);
         let mut queued: Vec<_> = std::iter::from_fn(|| capacity.queue_write()).collect();
-        assert_eq!(queued.len(), QUEUED_WRITES);
+        assert!((SLOW_WRITES.0..=QUEUED_WRITES).contains(&queued.len()));
+        queued.truncate(SLOW_WRITES.0);
+        capacity.writes.lock().unwrap().values_mut().for_each(|began| *began -= SLOW_WRITES.1);
+        assert!(capacity.queue_write().is_none());
         queued.pop();
         assert!(capacity.queue_write().is_some());
     }

@@ -58,7 +58,7 @@ async fn report(
 ) -> Result<Response> {
     let (capacity, digest) = (&coordinator.equipment.capacity, Sha256::of(&body));
     coordinator.note_usage(&node.id, usage(&headers));
-    coordinator.note_heartbeat(&node.id, Default::default());
+    coordinator.note_heartbeat(&node.id);
     let mut is_last_for_now = false;
     if node.offline || node.report_digest != Some(digest) {
         let report = match Json::<Report>::from_bytes(&body) {

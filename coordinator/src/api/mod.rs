@@ -80,6 +80,10 @@ pub fn router(coordinator: Shared) -> Router {
 /// The answer to an agent that must give way, if this is one. Nothing has been read or done for it.
 pub fn shed<B>(coordinator: &Coordinator, request: &Request<B>) -> Option<Response> {
     let is_agents = ["/agent/", "/download/"].iter().any(|start| request.uri().path().starts_with(start));
+    if is_agents && !coordinator.peers.is_attending() {
+        // It would miss orders, and the other coordinators would miss the node.
+        return Some(Error::unavailable("this coordinator cannot reach its database").into_response());
+    }
     (is_agents && !coordinator.equipment.capacity.has_room(Share::AnyAgent)).then(|| overloaded(coordinator))
 }
 

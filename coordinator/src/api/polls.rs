@@ -17,6 +17,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::callers::{Claimant, instance};
 use super::{Peer, Shared};
+use crate::capacity::Share;
 use crate::error::Result;
 use crate::fleet::Vigil;
 use crate::pki::NodeClaim;
@@ -77,13 +78,15 @@ pub(super) async fn assignment(
     if let Some(instance) = instance {
         coordinator.refuse_twin((&vigil.cluster, &vigil.node, &vigil.name), instance, peer.address).await?;
     }
-    let turn = poll.is_heartbeat.then(|| coordinator.turn_for(vigil.share)).flatten();
     let is_heard = vigil.has_report(poll.reported);
+    // Until a request of its own has counted, it would report all through a long turn.
+    let share = if is_heard { vigil.share } else { Share::BusyNode };
+    let turn = poll.is_heartbeat.then(|| coordinator.turn_for(share)).flatten();
     if is_heard {
         coordinator.note_usage(&vigil.node, usage);
     }
     if is_heard || turn.is_some() {
-        coordinator.note_heartbeat(&vigil.node, turn.unwrap_or_default());
+        coordinator.note_turn(&vigil.node, turn.unwrap_or_default());
     }
     let patience = match turn {
         Some(_) => Duration::ZERO,

@@ -11,7 +11,7 @@ use super::Coordinator;
 use super::wakeups::Audience;
 use crate::error::{Error, Result};
 use crate::planner::{self, Change};
-use crate::store::{Cluster, Event, EventKind, Node, Notice, Session, StoredTask};
+use crate::store::{Cluster, ClusterState, Event, EventKind, Node, Notice, Session, StoredTask};
 
 pub(super) struct Edit<'a> {
     pub coordinator: &'a Arc<Coordinator>,
@@ -138,11 +138,15 @@ impl<'a> Edit<'a> {
         }
         let (before, after) = (&self.as_read.state, &self.cluster.state);
         let redefined = before.definition_revision != after.definition_revision;
+        let recovery = |state: &ClusterState| state.recovery.as_ref().map(|it| (it.since, it.holds()));
+        let is_held_otherwise = recovery(before) != recovery(after);
         let (before, after) = (&before.control, &after.control);
         let turns = before.rollout().turns.iter().chain(&after.rollout().turns);
         let moved = turns.filter(|(id, _)| before.rollout().turns.get(*id) != after.rollout().turns.get(*id));
         self.to_wake.extend(moved.map(|(id, _)| Audience::Node(id.clone())));
         if redefined
+            || is_held_otherwise
+            || before.rollout().pause.is_some() != after.rollout().pause.is_some()
             || before.workers_order() != after.workers_order()
             || before.oldest_version() != after.oldest_version()
         {
@@ -160,14 +164,16 @@ impl<'a> Edit<'a> {
         for audience in &self.to_wake {
             self.session.notify(Notice::Wake(self.cluster.id().clone(), audience.clone()));
         }
-        if is_routine && !has_decided {
-            self.session.commit_with_others().await?;
+        let committed = if is_routine && !has_decided {
+            self.session.commit_with_others().await
         } else {
-            self.session.commit().await?;
-        }
+            self.session.commit().await
+        };
+        // Also after a failure, since only the database's answer may have been lost.
         self.to_wake
             .into_iter()
             .for_each(|audience| self.coordinator.wakeups.wake(self.cluster.id(), audience));
+        committed?;
         self.events.iter().for_each(|event| self.coordinator.announce(event));
         if let Some(deadline) = self.deadline {
             self.coordinator.set_alarm(self.cluster.id(), deadline);

@@ -8,7 +8,8 @@ use crate::server::ADMIN;
 use crate::store::Notice;
 
 impl Coordinator {
-    pub(crate) fn take_notice(self: &Arc<Self>, notice: Notice) {
+    /// Returns the answer, if it needs one.
+    pub(crate) fn take_notice(self: &Arc<Self>, notice: Notice) -> Option<Notice> {
         match notice {
             Notice::Changed(cluster, nodes) => self.store().journal().note(&cluster, nodes),
             Notice::Wake(cluster, audience) => self.wakeups.wake(&cluster, audience),
@@ -21,9 +22,7 @@ impl Coordinator {
             Notice::Marker(_) => {}
             Notice::Unheard(mut nodes) => {
                 nodes.retain(|node| self.presence.is_present(node));
-                if !nodes.is_empty() {
-                    self.tell_peers(Notice::Heard(nodes));
-                }
+                return (!nodes.is_empty()).then_some(Notice::Heard(nodes));
             }
             Notice::Heard(nodes) => self.presence.clear_suspicion(&nodes),
             Notice::BackupTaken(cluster, at) => self.note_backup(&cluster, at),
@@ -31,6 +30,7 @@ impl Coordinator {
             Notice::LogWanted(node, request) => self.readings.note_wanted(node, request),
             Notice::LogSettled(id) => self.readings.close(&id),
         }
+        None
     }
 
     /// For what belongs to no change, and can be lost.

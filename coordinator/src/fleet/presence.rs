@@ -90,9 +90,14 @@ impl Watch {
 }
 
 impl Coordinator {
-    /// `turn` is how long the node has been told to stay away.
-    pub fn note_heartbeat(&self, node: &NodeId, turn: Duration) {
+    pub fn note_heartbeat(&self, node: &NodeId) {
+        self.presence.heard_from(node);
+    }
+
+    /// The node has been told to stay away for `turn`, which is zero if its request is held.
+    pub fn note_turn(&self, node: &NodeId, turn: Duration) {
         self.presence.expect(node, turn);
+        self.twins.note_turn(node, turn);
     }
 
     pub fn note_overload(&self) {

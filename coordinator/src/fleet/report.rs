@@ -34,11 +34,9 @@ impl Coordinator {
         edit.note_state(&mut node, &report);
         let (was_joined, earlier) = (node.joined, node.report.replace(report.clone()));
         node.report_digest = Some(digest);
-        let agent = |report: &Report| report.standing.agent;
-        if node.facts != report.facts || earlier.as_ref().and_then(agent) != agent(&report) {
-            node.facts = report.facts.clone();
-            edit.wake_node(&node);
-        }
+        node.facts = report.facts.clone();
+        // Its assignment may follow from the report, and its connection remembers the last one.
+        edit.wake_node(&node);
         if std::mem::take(&mut node.offline) {
             self.absent.forget(&node);
         }
@@ -68,7 +66,6 @@ impl Coordinator {
         }
         if node.joined != was_joined {
             edit.assess(&node).await?;
-            edit.wake_node(&node);
         }
         edit.commit_with_others().await
     }

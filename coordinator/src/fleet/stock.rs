@@ -11,10 +11,11 @@ use crate::error::{Error, Result};
 use crate::planner::Change;
 use crate::store::NODES_AT_ONCE;
 
+const PAUSE: Duration = Duration::from_secs(2);
+
 impl Coordinator {
     pub(super) async fn take_stock(self: &Arc<Self>) -> Result<()> {
-        let end_of_turns = self.store().read().await?.end_of_turns().await?;
-        let excused = end_of_turns.map(|end| end.since(Timestamp::now())).unwrap_or_default();
+        let excused = self.rest_of_turns().await?;
         let clusters = self.store().read().await?.cluster_ids().await?;
         for id in clusters {
             match self.take_stock_of(&id, excused).await {
@@ -26,6 +27,12 @@ impl Coordinator {
         // Nobody could be heard while this took its time.
         self.presence.start_afresh();
         Ok(())
+    }
+
+    /// For how long nodes may yet stay away because they were told to.
+    pub(super) async fn rest_of_turns(&self) -> Result<Duration> {
+        let end = self.store().read().await?.end_of_turns().await?;
+        Ok(end.map(|end| end.since(Timestamp::now())).unwrap_or_default())
     }
 
     async fn take_stock_of(self: &Arc<Self>, id: &ClusterId, excused: Duration) -> Result<()> {
@@ -60,14 +67,18 @@ impl Coordinator {
     pub(crate) async fn take_over(self: Arc<Self>) {
         while let failure @ Err(_) = self.take_stock().await {
             log_failure("take over from another coordinator", failure);
-            tokio::time::sleep(Duration::from_secs(2)).await;
+            tokio::time::sleep(PAUSE).await;
         }
     }
 
     /// After notices may have been missed, nothing in memory is trusted.
     pub(crate) async fn start_over(self: Arc<Self>) {
         self.forget_overviews().await;
-        log_failure("greet the other coordinators", self.greet_peers().await);
+        self.wake_everyone();
+        while let failure @ Err(_) = self.greet_peers().await {
+            log_failure("greet the other coordinators", failure);
+            tokio::time::sleep(PAUSE).await;
+        }
         self.take_over().await;
     }
 }

@@ -30,6 +30,8 @@ impl Coordinator {
             let Err(error) = self.follow(attendance).await;
             tracing::warn!("cannot hear other coordinators through the database: {error:#}");
             self.peers.company.send_modify(|company| (company.attending, company.leads) = (false, false));
+            // Held requests must not go on trusting what they remember.
+            self.wake_everyone();
             attendance = loop {
                 match timeout(ANSWER_LIMIT, self.join()).await {
                     Ok(Ok(Some(attendance))) => break attendance,
@@ -54,7 +56,14 @@ impl Coordinator {
                 next_call = Instant::now() + ROLL_CALL;
             }
             match heard {
-                Some((sender, notice)) if sender != self.peers.own.id => self.take_notice(notice),
+                Some((sender, notice)) if sender != self.peers.own.id => {
+                    // On this connection, since the others may all be waiting for a lock.
+                    if let Some(answer) = self.take_notice(notice) {
+                        timeout(ANSWER_LIMIT, attendance.say(&answer))
+                            .await
+                            .context("it does not answer")??;
+                    }
+                }
                 Some((_, Notice::Marker(marker))) => {
                     self.peers.marker_seen.send_modify(|seen| *seen = marker.max(*seen))
                 }

@@ -23,6 +23,8 @@ pub const ROUTES: &str = "/peer/v1";
 pub const STATEMENT: &str = "coordinator to coordinator";
 /// For a call that moves no bulk.
 pub const PATIENCE: Duration = Duration::from_secs(8);
+/// Also for how long an upload's answer waits for the copies.
+const LONGEST_SILENCE: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Default, PartialEq)]
 struct Company {
@@ -53,7 +55,7 @@ impl Peers {
             markers_sent: AtomicU64::new(0),
             marker_seen: Default::default(),
             copying: Default::default(),
-            http: http.connect_timeout(Duration::from_secs(3)).build()?,
+            http: http.connect_timeout(Duration::from_secs(3)).read_timeout(LONGEST_SILENCE).build()?,
             proof: Secret::new(hex::encode(authority.tag(STATEMENT))),
         })
     }

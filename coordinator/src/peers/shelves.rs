@@ -16,9 +16,6 @@ use crate::store::Member;
 
 /// Makes up for a copy that failed.
 const LOOK_EVERY: Duration = Duration::from_secs(30);
-const COPY_LIMIT: Duration = Duration::from_secs(1800);
-/// For how long an upload's answer waits for the copies.
-const SHARE_LIMIT: Duration = Duration::from_secs(60);
 
 #[derive(Serialize, Deserialize)]
 pub struct Inventory {
@@ -70,7 +67,7 @@ impl Coordinator {
     }
 
     async fn copy_file(&self, peer: &Member, shelf: &Shelf, digest: Sha256) -> Result<()> {
-        let request = self.peers.request(peer, Method::GET, &format!("files/{digest}")).timeout(COPY_LIMIT);
+        let request = self.peers.request(peer, Method::GET, &format!("files/{digest}"));
         let incoming = shelf.receive(request.send().await?.error_for_status()?.bytes_stream()).await?;
         ensure!(incoming.artifact.sha256 == digest, "it is damaged there");
         shelf.keep(incoming).await?;
@@ -81,7 +78,7 @@ impl Coordinator {
     /// Has the others copy what is new here, and look at their nodes' assignments again.
     pub async fn share_files(&self) {
         let ask = async |peer: Member| {
-            let asked = self.peers.request(&peer, Method::POST, "files").timeout(SHARE_LIMIT).send().await;
+            let asked = self.peers.request(&peer, Method::POST, "files").send().await;
             if let Err(error) = asked.and_then(reqwest::Response::error_for_status) {
                 tracing::warn!("{} has no copy of a new file yet: {:#}", peer.url, anyhow::anyhow!(error));
             }

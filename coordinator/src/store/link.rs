@@ -13,6 +13,8 @@ use super::postgres::{self, Postgres};
 use super::sql::{Row, Sql};
 use super::sqlite::{self, Sqlite};
 
+/// A coordinator that hangs must not keep a cluster locked.
+const BEGIN_WRITING: &str = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '30s'";
 const UNREACHABLE: &str = "cannot reach the database";
 const CANNOT_WRITE: &str = "cannot write to the database";
 
@@ -44,7 +46,9 @@ impl Backend {
     pub async fn write(&self) -> Result<Link> {
         Ok(match self {
             Self::Sqlite(sqlite) => Link::SqliteWriting(sqlite.write().await.context(UNREACHABLE)?),
-            Self::Postgres(pools) => Link::PostgresWriting(pools.writers.begin().await.context(UNREACHABLE)?),
+            Self::Postgres(pools) => {
+                Link::PostgresWriting(pools.writers.begin_with(BEGIN_WRITING).await.context(UNREACHABLE)?)
+            }
         })
     }
 

@@ -73,6 +73,11 @@ impl Attendance {
         rows.iter().map(|row| Ok(serde_json::from_str(row.text(0)?)?)).collect()
     }
 
+    pub async fn say(&mut self, notice: &Notice) -> Result<()> {
+        let send = query("SELECT pg_notify($1, $2)").bind(CHANNEL).bind(json(&(&self.member.id, notice))?);
+        postgres::execute(&mut self.listener, send).await.map(drop)
+    }
+
     /// After a failure notices may have been missed, and this value is of no more use.
     pub async fn next(&mut self) -> Result<(CoordinatorId, Notice)> {
         loop {

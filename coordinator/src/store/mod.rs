@@ -13,6 +13,7 @@ mod clusters;
 mod events;
 mod instances;
 mod journal;
+mod leases;
 mod link;
 mod members;
 mod nodes;
@@ -29,14 +30,15 @@ mod talos;
 mod tasks;
 mod tokens;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, bail};
-pub use clusters::{Cluster, Definition};
+pub use clusters::{Cluster, ClusterState, Definition};
 pub use events::{Event, EventKind, acting_as};
 pub use journal::Journal;
+pub use leases::Lease;
 use link::{Backend, Company, Link};
 pub use members::{Attendance, CoordinatorId, Member};
 use muster_common::ids::ClusterId;
@@ -86,7 +88,14 @@ impl LockedStore {
 
     pub fn unlock(self, key: MasterKey) -> Store {
         let id = CoordinatorId::random();
-        Store { backend: self.0, id, key, definitions: Mutex::default(), journal: Arc::default() }
+        Store {
+            backend: self.0,
+            id,
+            key,
+            definitions: Mutex::default(),
+            leases: Mutex::default(),
+            journal: Arc::default(),
+        }
     }
 }
 
@@ -96,6 +105,7 @@ pub struct Store {
     key: MasterKey,
     /// Decrypted definitions, each with the revision that wrote it.
     definitions: Mutex<HashMap<ClusterId, (u64, Arc<Definition>)>>,
+    leases: Mutex<HashSet<String>>,
     journal: Arc<Journal>,
 }
 

@@ -10,7 +10,7 @@ use super::sql::{Cell, Row, Sql};
 
 const CONNECTIONS_PER_POOL: u32 = 8;
 /// A coordinator whose machine has vanished must not keep a cluster locked until TCP gives up by itself.
-const GIVE_UP_ON_THE_DEAD: &str = "SET tcp_keepalives_idle = 5; SET tcp_keepalives_interval = 2; \
+const SETTINGS: &str = "SET client_min_messages = warning; SET tcp_keepalives_idle = 5; SET tcp_keepalives_interval = 2; \
     SET tcp_keepalives_count = 3; SET tcp_user_timeout = 11000";
 
 pub struct Postgres {
@@ -21,7 +21,7 @@ pub struct Postgres {
 
 pub fn pool(options: PgConnectOptions, connections: u32) -> PgPool {
     let pool = PgPoolOptions::new().max_connections(connections).after_connect(|connection, _| {
-        Box::pin(async move { sqlx::raw_sql(GIVE_UP_ON_THE_DEAD).execute(connection).await.map(drop) })
+        Box::pin(async move { sqlx::raw_sql(SETTINGS).execute(connection).await.map(drop) })
     });
     pool.connect_lazy_with(options)
 }

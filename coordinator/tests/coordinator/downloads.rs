@@ -56,10 +56,13 @@ async fn a_throttled_and_broken_download_is_explained_resumed_and_done_once_for_
     coordinator.apply(&spec(&format!("{POOLS}  many: {{role: worker}}"))).await.unwrap();
     let mut first = Agent::enrolled(&coordinator, "demo/many", "a").await;
     let mut second = Agent::enrolled(&coordinator, "demo/many", "b").await;
-    coordinator.apply(&spec(&with_file(&url))).await.unwrap();
-
-    let throttled =
-        first.until(|a| matches!(&a.setup, Pending::Awaited(why) if why.cause.contains("throttling"))).await;
+    let changed = spec(&with_file(&url));
+    // Asking from before the download, since its pause is short.
+    let (applied, throttled) = tokio::join!(
+        coordinator.apply(&changed),
+        first.until(|a| matches!(&a.setup, Pending::Awaited(why) if why.cause.contains("throttling")))
+    );
+    applied.unwrap();
     for agent in [&mut first, &mut second] {
         let assignment = agent.until(is_set_up).await;
         assert_eq!(fetch(agent).await.unwrap(), CONTENT);

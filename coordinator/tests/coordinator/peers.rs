@@ -96,6 +96,27 @@ async fn a_coordinator_that_was_cut_off_reads_everything_again() {
 }
 
 #[tokio::test]
+async fn without_its_database_a_coordinator_vouches_for_no_node() {
+    let Some((first, _second)) = pair(POOLS).await else { return };
+    let agent = Agent::enrolled(&first, "demo/workers", "w1").await;
+    let connection = agent.client();
+    let poll =
+        |have: Option<Sha256>| send(connection.get(agent.url(route::ASSIGNMENT)).query(&[("have", have)]));
+    let have = Some(poll(None).await.unwrap().json::<Delivery>().await.unwrap().tag);
+    let (server, name) = first.database.as_deref().unwrap().rsplit_once('/').unwrap();
+    let server = format!("{server}/postgres");
+    sql(&server, &format!("ALTER DATABASE {name} ALLOW_CONNECTIONS false")).await;
+    sql(
+        &server,
+        &format!("SELECT pg_terminate_backend(pid)::text FROM pg_stat_activity WHERE datname = '{name}'"),
+    )
+    .await;
+    assert!(poll(have).await.is_err(), "the request was held to its end");
+    sql(&server, &format!("ALTER DATABASE {name} ALLOW_CONNECTIONS true")).await;
+    eventually("an answer", async || poll(None).await.ok()).await;
+}
+
+#[tokio::test]
 async fn an_upload_and_an_admin_token_outlive_the_coordinator_that_they_came_from() {
     let Some((mut first, second)) = pair(POOLS).await else { return };
     let binary = "#!/bin/sh\necho k0s\n";

@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use futures_util::future::join_all;
 use muster::pki::ClusterSecrets;
 use muster::store::{Cluster, Database, Definition, Event, EventKind, LockedStore, MasterKey, Store};
@@ -182,5 +184,22 @@ async fn no_secret_is_in_the_database_or_the_log_in_clear() {
         credentials.worker_token.expose(),
     ] {
         assert!(!everything.contains(secret), "{secret}");
+    }
+}
+
+#[tokio::test]
+async fn a_lease_is_held_by_one_at_a_time() {
+    let place = Place::new().await;
+    let (one, other) = (place.open().await.unwrap(), place.open().await.unwrap());
+    // Only PostgreSQL is ever shared.
+    let other = if has_postgres() { &other } else { &one };
+    // Of these subjects, some have a negative hash.
+    for subject in ["a", "b", "c", "d"].map(String::from) {
+        let held = one.lease(subject.clone(), Duration::ZERO).await.unwrap().unwrap();
+        assert!(other.is_leased(subject.clone()).await.unwrap());
+        assert!(other.lease(subject.clone(), Duration::ZERO).await.unwrap().is_none());
+        assert!(!other.is_leased("else".into()).await.unwrap());
+        drop(held);
+        assert!(other.lease(subject, PATIENCE).await.unwrap().is_some());
     }
 }

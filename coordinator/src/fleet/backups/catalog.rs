@@ -7,7 +7,7 @@ use muster_common::wire::Occasion;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{failure_of, store_trouble};
+use super::{failure_of, store_trouble, upload_of};
 use crate::backups::Description;
 use crate::error::{Error, Result};
 use crate::fleet::Coordinator;
@@ -50,7 +50,7 @@ impl Coordinator {
         let cluster = self.cluster_named(name).await?;
         let tasks = self.store().read().await?.backup_tasks(cluster.id()).await?;
         let asked = tasks.iter().any(|stored| stored.as_backup().is_some_and(|task| task.backup == *id));
-        if asked || self.backups.memory().receiving.contains(id) {
+        if asked || self.store().is_leased(upload_of(id)).await? {
             return Ok(BackupProgress::Underway { id: id.clone() });
         }
         let events = self.store().read().await?.events(Some(name), RECENT_EVENTS).await?;
@@ -89,7 +89,7 @@ impl Coordinator {
     }
 
     async fn delete_unless_restoring(&self, name: &ClusterName, id: &BackupId, why: &str) -> Result<bool> {
-        let _alone = self.backups.deletions.lock().await;
+        let _alone = self.lease_backups(name).await?;
         let cluster = self.store().read().await?.cluster_named(name.as_str()).await?;
         if cluster.is_some_and(|cluster| cluster.state.control.restoring() == Some(id)) {
             return Ok(false);

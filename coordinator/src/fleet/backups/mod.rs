@@ -8,13 +8,14 @@ mod receive;
 mod restore;
 mod watch;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
 
 pub use catalog::{BackupList, BackupProgress};
 use muster_common::digest::Sha256;
 use muster_common::distro::Role;
-use muster_common::ids::{BackupId, ClusterId, NodeId, NodeName};
+use muster_common::ids::{BackupId, ClusterId, ClusterName, NodeId, NodeName};
 use muster_common::wire::{BackupTask, Occasion, Work};
 pub use restore::{RestorePlan, RestoreRequest};
 
@@ -24,19 +25,16 @@ use super::wakeups::Audience;
 use crate::backups::Description;
 use crate::error::{Error, Result};
 use crate::planner::Change;
-use crate::store::{Cluster, Definition, EventKind};
+use crate::store::{Cluster, Definition, EventKind, Lease};
 
 #[derive(Default)]
 pub(super) struct Underway {
     memory: Mutex<Memory>,
-    /// Held while a backup is deleted, and from a restore's checks until it is on record.
-    deletions: tokio::sync::Mutex<()>,
 }
 
 /// Nothing here is needed after a restart.
 #[derive(Default)]
 struct Memory {
-    receiving: BTreeSet<BackupId>,
     schedules: HashMap<ClusterId, watch::Schedule>,
     inherited: HashMap<ClusterId, latest::Inherited>,
     /// So that a founder's every assignment does not depend on the store.
@@ -47,6 +45,11 @@ impl Underway {
     fn memory(&self) -> MutexGuard<'_, Memory> {
         self.memory.lock().expect("no holder panics")
     }
+}
+
+/// What is leased while a backup is received.
+fn upload_of(id: &BackupId) -> String {
+    format!("upload of backup {id}")
 }
 
 fn authority_of(definition: &Definition) -> Result<Sha256> {
@@ -74,6 +77,16 @@ fn obstacle(cluster: &Cluster) -> Option<String> {
 }
 
 impl Coordinator {
+    /// Held while a backup is deleted, and from a restore's checks until it is on record.
+    async fn lease_backups(&self, name: &ClusterName) -> Result<Lease<'_>> {
+        let lease = self.store().lease(format!("backups of {name}"), Duration::from_secs(60)).await?;
+        lease.ok_or_else(|| {
+            Error::conflict(format!(
+                "a restore of {name} or a deletion of its backups is under way; try again"
+            ))
+        })
+    }
+
     pub async fn request_backup(self: &Arc<Self>, name: &str) -> Result<BackupId> {
         let mut edit = self.edit(self.cluster_named(name).await?.id()).await?;
         if let Some(cause) = obstacle(&edit.cluster) {

@@ -1,6 +1,7 @@
 //! Making a backup of the snapshot that a controller sends.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::ensure;
 use muster_common::distro::Version;
@@ -8,20 +9,14 @@ use muster_common::ids::BackupId;
 use muster_common::timestamp::Timestamp;
 use muster_common::wire::{BackupTask, DatastoreKind};
 
-use super::{Underway, authority_of, store_trouble};
+use super::{authority_of, store_trouble, upload_of};
 use crate::backups::{Contents, Description, FORMAT, Reader, datastore_of};
 use crate::error::{Error, Result};
 use crate::fleet::{Coordinator, log_failure};
 use crate::store::{Cluster, Definition, EventKind, Node, Notice};
 
-/// Keeps a second upload of the same backup out.
-struct Receiving<'a>(&'a Underway, BackupId);
-
-impl Drop for Receiving<'_> {
-    fn drop(&mut self) {
-        self.0.memory().receiving.remove(&self.1);
-    }
-}
+/// Enough for the lease of an upload that has just ended to be given back.
+const HANDOVER: Duration = Duration::from_secs(1);
 
 impl Coordinator {
     /// Safe to repeat for as long as the task exists.
@@ -38,10 +33,8 @@ impl Coordinator {
         let tasks = self.store().read().await?.backup_tasks(cluster.id()).await?;
         let task = tasks.iter().filter_map(|stored| stored.as_backup()).find(|task| task.backup == *id);
         let task = task.ok_or_else(unasked)?;
-        if !self.backups.memory().receiving.insert(id.clone()) {
-            return Err(Error::conflict("this backup is being received already"));
-        }
-        let _receiving = Receiving(&self.backups, id.clone());
+        let lease = self.store().lease(upload_of(id), HANDOVER).await?;
+        let _receiving = lease.ok_or_else(|| Error::conflict("this backup is being received already"))?;
 
         let vault = &self.equipment.vault;
         let earlier = vault.description(cluster.name(), id).await;

@@ -88,7 +88,7 @@ impl Coordinator {
         operator: &str,
     ) -> Result<RestorePlan> {
         let cluster_name: ClusterName = name.parse().map_err(Error::bad_request)?;
-        let _not_deleted = self.backups.deletions.lock().await;
+        let _not_deleted = self.lease_backups(&cluster_name).await?;
         let existing = self.store().read().await?.cluster_named(name).await?;
         let backup = self.choose_backup(&cluster_name, request.backup.as_deref()).await?;
         let definition = self.check_restore(&backup, existing.as_ref(), operator).await?;

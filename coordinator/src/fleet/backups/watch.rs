@@ -10,7 +10,7 @@ use muster_common::timestamp::Timestamp;
 use muster_common::wire::Occasion;
 use tokio::time::Instant;
 
-use super::obstacle;
+use super::{obstacle, upload_of};
 use crate::error::Result;
 use crate::fleet::{Coordinator, log_failure};
 use crate::store::{Cluster, Event, EventKind, StoredTask};
@@ -130,7 +130,7 @@ impl Coordinator {
             for (stored, task) in tasks.iter().filter_map(|stored| Some((stored, stored.as_backup()?))) {
                 let id = &task.backup;
                 seen.push(id.clone());
-                let receiving = self.backups.memory().receiving.contains(id);
+                let receiving = self.store().is_leased(upload_of(id)).await?;
                 let sighting = sightings.entry(id.clone()).or_insert_with(Sighting::new);
                 if let Some(cause) = sighting.verdict(&cluster, stored, receiving) {
                     let mut edit = self.edit(cluster.id()).await?;

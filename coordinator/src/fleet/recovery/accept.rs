@@ -65,7 +65,16 @@ impl Coordinator {
             None => None,
         };
         if cluster.hold().is_some() && may_be_founded(&cluster) {
-            tokio::time::sleep_until(self.recovery.started + TIME_TO_CALL_IN).await;
+            let end_of_turns = self.recovery.end_of_turns.get().copied().unwrap_or(self.recovery.started);
+            let left = end_of_turns.saturating_duration_since(tokio::time::Instant::now());
+            if !left.is_zero() {
+                return Err(Error::conflict(format!(
+                    "{name} may have been founded since the backup, by controllers that check in by turns; accept \
+                     again in {} s, when all have had theirs",
+                    left.as_secs() + 1
+                )));
+            }
+            tokio::time::sleep_until(end_of_turns + TIME_TO_CALL_IN).await;
         }
         let mut edit = self.edit(cluster.id()).await?;
         let Some(recovery) = edit.cluster.state.recovery.clone().filter(Recovery::holds) else {
@@ -132,7 +141,7 @@ async fn outranked(mut edit: Edit<'_>, recovery: &Recovery, dry_run: bool) -> Re
     }
     Ok(Error::conflict(
         "nodes have heard from a coordinator that was restored later than this one. If that one is gone for \
-         good, run this command with --yes, restart this coordinator, and accept again",
+         good, run this command with --yes, restart every coordinator on this database, and accept again",
     ))
 }
 

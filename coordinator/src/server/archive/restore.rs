@@ -6,6 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use muster_common::secret::Secret;
 use muster_common::timestamp::Timestamp;
+use muster_common::wire::LONGEST_TURN;
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
@@ -88,6 +89,10 @@ async fn rehearse(contents: &Contents) -> Result<Rehearsed> {
     let authority = Authority::new(session.authority().await?)?;
     let old_epoch = session.epoch().await?;
     let epoch = session.start_epoch(old_epoch, now).await?;
+    // The lost coordinator may have sent nodes away until any time.
+    if session.end_of_turns().await?.is_some() {
+        session.extend_turns(now + LONGEST_TURN).await?;
+    }
     let mut tokens = Vec::new();
     for mut cluster in session.clusters().await? {
         for token in session.tokens(cluster.id()).await? {
