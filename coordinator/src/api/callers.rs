@@ -68,9 +68,11 @@ pub struct Claimant(pub NodeClaim);
 
 fn claim(parts: &Parts) -> Result<&NodeClaim> {
     let claim = parts.extensions.get::<Peer>().and_then(|peer| peer.claim.as_ref());
-    claim.ok_or_else(|| {
-        Error::refused(RefusalCode::Unauthorized, "this route needs a node's client certificate")
-    })
+    claim.ok_or_else(needs_certificate)
+}
+
+pub(super) fn needs_certificate() -> Error {
+    Error::refused(RefusalCode::Unauthorized, "this route needs a node's client certificate")
 }
 
 pub(super) fn instance(headers: &HeaderMap) -> Option<Instance> {

@@ -4,6 +4,7 @@ pub mod backups;
 pub mod diff;
 pub mod image;
 pub mod kubeconfig;
+pub mod polls;
 pub mod recovery;
 pub mod tunnel;
 
@@ -16,7 +17,6 @@ mod logs;
 mod metrics;
 mod operators;
 mod peers;
-mod polls;
 mod public;
 mod rollouts;
 mod sign_in;
@@ -31,13 +31,11 @@ use axum::extract::Request;
 use axum::http::{Method, StatusCode, header};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
-use axum::routing::get;
 use axum::{Extension, Json, Router};
 
 use muster_common::text::printable;
-use muster_common::wire::{Refusal, RefusalCode, route};
+use muster_common::wire::{Refusal, RefusalCode};
 pub use operators::{StoredArtifact, openapi};
-use polls::VigilSlot;
 
 use crate::capacity::Share;
 use crate::error::Error;
@@ -47,13 +45,12 @@ use crate::pki::NodeClaim;
 type Shared = Arc<Coordinator>;
 
 /// Who is at the other end of a connection.
-#[derive(Clone)]
+#[derive(Debug, Clone)]
 pub struct Peer {
     pub address: IpAddr,
     pub encrypted: bool,
     /// From a client certificate that chains to our CA, whatever its dates.
     pub claim: Option<NodeClaim>,
-    pub vigil: VigilSlot,
 }
 
 pub fn router(coordinator: Shared) -> Router {
@@ -67,12 +64,9 @@ pub fn router(coordinator: Shared) -> Router {
         .merge(operators::routes(coordinator.clone()))
         .merge(peers::routes(coordinator.clone()))
         .layer(middleware::from_fn(require_tls));
-    let others = (public::routes().merge(crate::dashboard::routes()).merge(private))
+    (public::routes().merge(crate::dashboard::routes()).merge(private))
         .fallback(async || Error::not_found("there is no such route; /api/v1/openapi.json lists them"))
-        .layer(middleware::from_fn(finish_changes));
-    // Thousands of these are held at once, so it goes without the layers that do nothing for it: only TLS has
-    // a client certificate.
-    (others.route(route::ASSIGNMENT, get(polls::assignment)))
+        .layer(middleware::from_fn(finish_changes))
         .layer(middleware::map_response(as_refusal))
         .with_state(coordinator)
 }

@@ -1,24 +1,27 @@
 //! An agent's request for its assignment, which is held until there is news, and stands in for its heartbeat.
 
+use std::net::IpAddr;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use axum::extract::{Query, State};
-use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
+use axum::Json;
+use axum::extract::{Query, Request};
+use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use axum::{Extension, Json};
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use muster_common::digest::Sha256;
 use muster_common::wire::{
-    Delivery, HEARD_HEADER, HEARTBEAT, LOGS_HEADER, LONG_POLL, LONGEST_TURN, REPORT_AFTER_HEADER,
-    REPORTED_HEADER, TUNNEL_HEADER, USAGE_HEADER, Usage,
+    Delivery, HEARD_HEADER, HEARTBEAT, Instance, LOGS_HEADER, LONG_POLL, LONGEST_TURN, REPORT_AFTER_HEADER,
+    REPORTED_HEADER, TUNNEL_HEADER, USAGE_HEADER, Usage, route,
 };
 use serde::Deserialize;
 use tokio::time::{Instant, sleep_until};
 
-use super::callers::{Claimant, instance};
+use super::callers::{instance, needs_certificate};
 use super::{Peer, Shared};
 use crate::capacity::Share;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::fleet::Vigil;
 use crate::pki::NodeClaim;
 use crate::tunnel::Release;
@@ -34,17 +37,20 @@ impl VigilSlot {
 }
 
 #[derive(Deserialize)]
-pub(super) struct Have {
+struct Have {
     have: Option<Sha256>,
 }
 
 /// What a request asks and says.
 struct Poll {
     claim: NodeClaim,
+    source: IpAddr,
+    instance: Option<Instance>,
     have: Option<Sha256>,
     /// Whether its agent knows of heartbeats by this route, and of turns.
     is_heartbeat: bool,
     reported: Option<Sha256>,
+    usage: Option<Usage>,
     sends_logs: bool,
     release: Release,
 }
@@ -53,37 +59,37 @@ pub(super) fn usage(headers: &HeaderMap) -> Option<Usage> {
     serde_json::from_slice(headers.get(USAGE_HEADER)?.as_bytes()).ok()
 }
 
-pub(super) async fn assignment(
-    State(coordinator): State<Shared>,
-    Extension(peer): Extension<Peer>,
-    Claimant(claim): Claimant,
-    Query(Have { have }): Query<Have>,
-    headers: HeaderMap,
-) -> Result<Response> {
-    let poll = Poll {
-        claim,
-        have,
-        is_heartbeat: headers.contains_key(REPORTED_HEADER),
-        reported: headers.get(REPORTED_HEADER).and_then(|value| value.to_str().ok()?.parse().ok()),
-        sends_logs: headers.contains_key(LOGS_HEADER),
-        release: if headers.contains_key(TUNNEL_HEADER) { Release::Current } else { Release::Earlier },
-    };
-    let (instance, usage) = (instance(&headers), usage(&headers));
-    // They would keep the connection's read buffer from being used again.
-    drop(headers);
-    let (vigil, news) = match peer.vigil.swap(None) {
+/// Thousands of these are held at once, so they go past the router. Keeping nothing of the request also lets
+/// the connection use its read buffer again.
+pub fn serve<'a, B>(
+    coordinator: &'a Shared,
+    peer: &Peer,
+    slot: VigilSlot,
+    request: &Request<B>,
+) -> Option<BoxFuture<'a, Response>> {
+    if request.method() != Method::GET || request.uri().path() != route::ASSIGNMENT {
+        return None;
+    }
+    Some(match Poll::read(peer, request) {
+        Ok(poll) => answer(coordinator, poll, slot).map(IntoResponse::into_response).boxed(),
+        Err(refusal) => std::future::ready(refusal.into_response()).boxed(),
+    })
+}
+
+async fn answer(coordinator: &Shared, poll: Poll, slot: VigilSlot) -> Result<Response> {
+    let (vigil, news) = match slot.swap(None) {
         Some(vigil) if vigil.confirms(poll.have, poll.reported) => (vigil, None),
-        earlier => poll.look(&coordinator, earlier).await?,
+        earlier => poll.look(coordinator, earlier).await?,
     };
-    if let Some(instance) = instance {
-        coordinator.refuse_twin((&vigil.cluster, &vigil.node, &vigil.name), instance, peer.address).await?;
+    if let Some(instance) = poll.instance {
+        coordinator.refuse_twin((&vigil.cluster, &vigil.node, &vigil.name), instance, poll.source).await?;
     }
     let is_heard = vigil.has_report(poll.reported);
     // Until a request of its own has counted, it would report all through a long turn.
     let share = if is_heard { vigil.share } else { Share::BusyNode };
     let turn = poll.is_heartbeat.then(|| coordinator.turn_for(share)).flatten();
     if is_heard {
-        coordinator.note_usage(&vigil.node, usage);
+        coordinator.note_usage(&vigil.node, poll.usage);
     }
     if is_heard || turn.is_some() {
         coordinator.note_turn(&vigil.node, turn.unwrap_or_default());
@@ -95,7 +101,7 @@ pub(super) async fn assignment(
     };
     let (vigil, mut response) = match news {
         Some(news) => (vigil, news),
-        None => poll.hold(&coordinator, vigil, Instant::now() + patience).await?,
+        None => poll.hold(coordinator, vigil, Instant::now() + patience).await?,
     };
     let headers = response.headers_mut();
     if is_heard {
@@ -105,11 +111,27 @@ pub(super) async fn assignment(
         headers.insert(header::RETRY_AFTER, turn.as_secs().into());
         headers.insert(header::CONNECTION, HeaderValue::from_static("close"));
     }
-    peer.vigil.swap(Some(vigil));
+    slot.swap(Some(vigil));
     Ok(response)
 }
 
 impl Poll {
+    fn read<B>(peer: &Peer, request: &Request<B>) -> Result<Self> {
+        let (claim, headers) = (peer.claim.clone().ok_or_else(needs_certificate)?, request.headers());
+        let Query(Have { have }) = Query::try_from_uri(request.uri()).map_err(Error::bad_request)?;
+        Ok(Self {
+            claim,
+            source: peer.address,
+            instance: instance(headers),
+            have,
+            is_heartbeat: headers.contains_key(REPORTED_HEADER),
+            reported: headers.get(REPORTED_HEADER).and_then(|value| value.to_str().ok()?.parse().ok()),
+            usage: usage(headers),
+            sends_logs: headers.contains_key(LOGS_HEADER),
+            release: if headers.contains_key(TUNNEL_HEADER) { Release::Current } else { Release::Earlier },
+        })
+    }
+
     /// With the answer, if the assignment is not the one that the node has.
     async fn look(&self, coordinator: &Shared, earlier: Option<Vigil>) -> Result<(Vigil, Option<Response>)> {
         // Boxed, since it is large, and most requests are held without it.

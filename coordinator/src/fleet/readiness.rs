@@ -21,6 +21,7 @@ impl Coordinator {
     pub(super) async fn watch_clusters(self: Arc<Self>) {
         let mut unseen = HashSet::new();
         loop {
+            self.wakeups.give_way().await;
             unseen.extend(self.store().journal().take_stirred());
             let began = Instant::now();
             if self.peers.leads() {

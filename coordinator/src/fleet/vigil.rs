@@ -13,7 +13,7 @@ use muster_common::wire::{Delivery, NodeState};
 use tokio::time::Instant;
 
 use super::Coordinator;
-use super::wakeups::{Audience, Wakeup};
+use super::wakeups::{Audience, SMALL_CROWD, Wakeup, time_to_serve};
 use crate::capacity::Share;
 use crate::error::{Error, Result};
 use crate::pki::NodeClaim;
@@ -21,8 +21,6 @@ use crate::store::Admission;
 
 /// What no wake-up announces, such as a cached file that was deleted, is noticed within twice this.
 const TRUSTED_FOR: Duration = Duration::from_secs(300);
-/// So many reports at once are taken as they come.
-const SMALL_CROWD: usize = 500;
 
 pub struct Vigil {
     pub node: NodeId,
@@ -71,8 +69,8 @@ impl Vigil {
     /// For how long the node should keep quiet after a wake-up of very many: until all have been served, and
     /// then so that about 500 report each second.
     pub fn quiet_time(&self) -> Option<Duration> {
-        let crowd = Some(*self.for_all.borrow()).filter(|crowd| *crowd > SMALL_CROWD)? as f64;
-        Some(Duration::from_secs_f64(crowd / 5000.0 + chance() * crowd / 500.0))
+        let crowd = Some(*self.for_all.borrow()).filter(|crowd| *crowd > SMALL_CROWD)?;
+        Some(time_to_serve(crowd) + Duration::from_secs_f64(chance() * crowd as f64 / 500.0))
     }
 }
 

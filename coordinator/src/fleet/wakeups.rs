@@ -2,11 +2,16 @@
 
 use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard};
+use std::time::Duration;
 
 use muster_common::ids::ClusterId;
 use tokio::sync::watch;
+use tokio::time::Instant;
 
 pub use crate::store::Audience;
+
+/// So many are served, and their reports taken, as they come.
+pub const SMALL_CROWD: usize = 500;
 
 /// Its value becomes the number of those who were woken together.
 pub type Wakeup = watch::Receiver<usize>;
@@ -14,11 +19,20 @@ pub type Wakeup = watch::Receiver<usize>;
 type Bells = HashMap<(ClusterId, Audience), watch::Sender<usize>>;
 
 #[derive(Default)]
-pub struct Wakeups(Mutex<Bells>);
+pub struct Wakeups {
+    bells: Mutex<Bells>,
+    /// When the last large crowd should have been served.
+    rush_ends: Mutex<Option<Instant>>,
+}
+
+/// About how long it takes to give each of so many its assignment.
+pub fn time_to_serve(crowd: usize) -> Duration {
+    Duration::from_micros(200 * crowd as u64)
+}
 
 impl Wakeups {
     fn bells(&self) -> MutexGuard<'_, Bells> {
-        self.0.lock().expect("no holder panics")
+        self.bells.lock().expect("no holder panics")
     }
 
     pub fn subscribe(&self, cluster: &ClusterId, audience: Audience) -> Wakeup {
@@ -29,7 +43,20 @@ impl Wakeups {
     pub fn wake(&self, cluster: &ClusterId, audience: Audience) {
         let bell = self.bells().remove(&(cluster.clone(), audience));
         if let Some(bell) = bell {
-            bell.send_replace(bell.receiver_count());
+            let crowd = bell.receiver_count();
+            if crowd > SMALL_CROWD {
+                *self.rush_ends.lock().expect("no holder panics") =
+                    Some(Instant::now() + time_to_serve(crowd));
+            }
+            bell.send_replace(crowd);
+        }
+    }
+
+    /// For work that can wait while many nodes are served.
+    pub async fn give_way(&self) {
+        let end = *self.rush_ends.lock().expect("no holder panics");
+        if let Some(end) = end {
+            tokio::time::sleep_until(end).await;
         }
     }
 

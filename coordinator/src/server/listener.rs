@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 use axum::Router;
-use futures_util::TryFutureExt;
-use futures_util::future::{BoxFuture, Either};
+use futures_util::future::BoxFuture;
+use futures_util::{FutureExt, TryFutureExt};
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
@@ -20,6 +20,7 @@ use tokio_rustls::LazyConfigAcceptor;
 
 use super::own_certificate::OwnCertificate;
 use super::tls::Tls;
+use crate::api::polls::VigilSlot;
 use crate::api::{self, Peer};
 use crate::fleet::Coordinator;
 use crate::pki::NodeClaim;
@@ -73,10 +74,10 @@ impl Entrance {
 
     async fn greet(&self, stream: TcpStream, address: IpAddr) -> Result<BoxFuture<'_, Result<()>>> {
         tune(&stream)?;
-        let (mut first, vigil) = ([0], Default::default());
+        let mut first = [0];
         timeout(HANDSHAKE_LIMIT, stream.peek(&mut first)).await??;
         if first != [TLS_HANDSHAKE_RECORD] {
-            return Ok(self.converse(stream, Peer { address, encrypted: false, claim: None, vigil }));
+            return Ok(self.converse(stream, Peer { address, encrypted: false, claim: None }));
         }
         let hello = timeout(HANDSHAKE_LIMIT, LazyConfigAcceptor::new(Acceptor::default(), stream)).await??;
         let is_tunnel = hello.client_hello().server_name() == Some(tunnel::SERVER_NAME);
@@ -90,7 +91,7 @@ impl Entrance {
         }
         let leaf = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
         let claim = leaf.map(|leaf| NodeClaim::of(leaf)).transpose()?;
-        Ok(self.converse(stream, Peer { address, encrypted: true, claim, vigil }))
+        Ok(self.converse(stream, Peer { address, encrypted: true, claim }))
     }
 
     fn converse(
@@ -98,13 +99,16 @@ impl Entrance {
         stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
         peer: Peer,
     ) -> BoxFuture<'_, Result<()>> {
-        let router = TowerToHyperService::new(self.router.clone());
+        let (router, vigil) = (TowerToHyperService::new(self.router.clone()), VigilSlot::default());
         let service = service_fn(move |mut request: hyper::Request<hyper::body::Incoming>| {
             if let Some(refusal) = api::shed(&self.coordinator, &request) {
-                return Either::Left(std::future::ready(Ok(refusal)));
+                return std::future::ready(refusal).boxed().map(Ok).left_future();
+            }
+            if let Some(poll) = api::polls::serve(&self.coordinator, &peer, vigil.clone(), &request) {
+                return poll.map(Ok).left_future();
             }
             request.extensions_mut().insert(peer.clone());
-            Either::Right(router.call(request))
+            Box::pin(router.call(request)).right_future()
         });
         let mut http = hyper::server::conn::http1::Builder::new();
         http.timer(TokioTimer::new()).header_read_timeout(IDLE_LIMIT).max_buf_size(LARGEST_BUFFER);

@@ -105,6 +105,7 @@ impl Coordinator {
     pub(super) async fn watch_changes(self: Arc<Self>) {
         loop {
             tokio::time::sleep(CATCH_UP_EVERY).await;
+            self.wakeups.give_way().await;
             for id in self.store().journal().changed_clusters() {
                 log_failure("read the nodes that changed", self.catch_up(&id).await.map(drop));
             }
