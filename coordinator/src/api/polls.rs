@@ -1,15 +1,12 @@
 //! An agent's request for its assignment, which is held until there is news, and stands in for its heartbeat.
 
 use std::net::IpAddr;
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use axum::Json;
 use axum::extract::{Query, Request};
 use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use futures_util::FutureExt;
-use futures_util::future::BoxFuture;
 use muster_common::digest::Sha256;
 use muster_common::wire::{
     Delivery, HEARD_HEADER, HEARTBEAT, Instance, LOGS_HEADER, LONG_POLL, LONGEST_TURN, REPORT_AFTER_HEADER,
@@ -26,23 +23,13 @@ use crate::fleet::Vigil;
 use crate::pki::NodeClaim;
 use crate::tunnel::Release;
 
-/// One connection's. It is empty while a request has the vigil, and after one that failed.
-#[derive(Clone, Default)]
-pub struct VigilSlot(Arc<Mutex<Option<Vigil>>>);
-
-impl VigilSlot {
-    fn swap(&self, vigil: Option<Vigil>) -> Option<Vigil> {
-        std::mem::replace(&mut self.0.lock().expect("no holder panics"), vigil)
-    }
-}
-
 #[derive(Deserialize)]
 struct Have {
     have: Option<Sha256>,
 }
 
 /// What a request asks and says.
-struct Poll {
+pub struct Poll {
     claim: NodeClaim,
     source: IpAddr,
     instance: Option<Instance>,
@@ -59,67 +46,15 @@ pub(super) fn usage(headers: &HeaderMap) -> Option<Usage> {
     serde_json::from_slice(headers.get(USAGE_HEADER)?.as_bytes()).ok()
 }
 
-/// Thousands of these are held at once, so they go past the router. Keeping nothing of the request also lets
-/// the connection use its read buffer again.
-pub fn serve<'a, B>(
-    coordinator: &'a Shared,
-    peer: &Peer,
-    slot: VigilSlot,
-    request: &Request<B>,
-) -> Option<BoxFuture<'a, Response>> {
-    if request.method() != Method::GET || request.uri().path() != route::ASSIGNMENT {
-        return None;
-    }
-    Some(match Poll::read(peer, request) {
-        Ok(poll) => answer(coordinator, poll, slot).map(IntoResponse::into_response).boxed(),
-        Err(refusal) => std::future::ready(refusal.into_response()).boxed(),
-    })
-}
-
-async fn answer(coordinator: &Shared, poll: Poll, slot: VigilSlot) -> Result<Response> {
-    let (vigil, news) = match slot.swap(None) {
-        Some(vigil) if vigil.confirms(poll.have, poll.reported) => (vigil, None),
-        earlier => poll.look(coordinator, earlier).await?,
-    };
-    if let Some(instance) = poll.instance {
-        coordinator.refuse_twin((&vigil.cluster, &vigil.node, &vigil.name), instance, poll.source).await?;
-    }
-    let is_heard = vigil.has_report(poll.reported);
-    // Until a request of its own has counted, it would report all through a long turn.
-    let share = if is_heard { vigil.share } else { Share::BusyNode };
-    let turn = poll.is_heartbeat.then(|| coordinator.turn_for(share)).flatten();
-    if is_heard {
-        coordinator.note_usage(&vigil.node, poll.usage);
-    }
-    if is_heard || turn.is_some() {
-        coordinator.note_turn(&vigil.node, turn.unwrap_or_default());
-    }
-    let patience = match turn {
-        Some(_) => Duration::ZERO,
-        None if poll.is_heartbeat => HEARTBEAT,
-        None => LONG_POLL,
-    };
-    let (vigil, mut response) = match news {
-        Some(news) => (vigil, news),
-        None => poll.hold(coordinator, vigil, Instant::now() + patience).await?,
-    };
-    let headers = response.headers_mut();
-    if is_heard {
-        headers.insert(HEARD_HEADER, HeaderValue::from_static("1"));
-    }
-    if let Some(turn) = turn {
-        headers.insert(header::RETRY_AFTER, turn.as_secs().into());
-        headers.insert(header::CONNECTION, HeaderValue::from_static("close"));
-    }
-    slot.swap(Some(vigil));
-    Ok(response)
-}
-
 impl Poll {
-    fn read<B>(peer: &Peer, request: &Request<B>) -> Result<Self> {
+    /// `None` for any other request, which is the router's.
+    pub fn read<B>(peer: &Peer, request: &Request<B>) -> Result<Option<Self>> {
+        if request.method() != Method::GET || request.uri().path() != route::ASSIGNMENT {
+            return Ok(None);
+        }
         let (claim, headers) = (peer.claim.clone().ok_or_else(needs_certificate)?, request.headers());
         let Query(Have { have }) = Query::try_from_uri(request.uri()).map_err(Error::bad_request)?;
-        Ok(Self {
+        Ok(Some(Self {
             claim,
             source: peer.address,
             instance: instance(headers),
@@ -129,7 +64,49 @@ impl Poll {
             usage: usage(headers),
             sends_logs: headers.contains_key(LOGS_HEADER),
             release: if headers.contains_key(TUNNEL_HEADER) { Release::Current } else { Release::Earlier },
-        })
+        }))
+    }
+
+    /// `slot` is the connection's, and is left empty by a failure.
+    pub async fn answer(self, coordinator: &Shared, slot: &mut Option<Vigil>) -> Result<Response> {
+        let (vigil, news) = match slot.take() {
+            Some(vigil) if vigil.confirms(self.have, self.reported) => (vigil, None),
+            earlier => self.look(coordinator, earlier).await?,
+        };
+        if let Some(instance) = self.instance {
+            coordinator
+                .refuse_twin((&vigil.cluster, &vigil.node, &vigil.name), instance, self.source)
+                .await?;
+        }
+        let is_heard = vigil.has_report(self.reported);
+        // Until a request of its own has counted, it would report all through a long turn.
+        let share = if is_heard { vigil.share } else { Share::BusyNode };
+        let turn = self.is_heartbeat.then(|| coordinator.turn_for(share)).flatten();
+        if is_heard {
+            coordinator.note_usage(&vigil.node, self.usage);
+        }
+        if is_heard || turn.is_some() {
+            coordinator.note_turn(&vigil.node, turn.unwrap_or_default());
+        }
+        let patience = match turn {
+            Some(_) => Duration::ZERO,
+            None if self.is_heartbeat => HEARTBEAT,
+            None => LONG_POLL,
+        };
+        let (vigil, mut response) = match news {
+            Some(news) => (vigil, news),
+            None => self.hold(coordinator, vigil, Instant::now() + patience).await?,
+        };
+        let headers = response.headers_mut();
+        if is_heard {
+            headers.insert(HEARD_HEADER, HeaderValue::from_static("1"));
+        }
+        if let Some(turn) = turn {
+            headers.insert(header::RETRY_AFTER, turn.as_secs().into());
+            headers.insert(header::CONNECTION, HeaderValue::from_static("close"));
+        }
+        *slot = Some(vigil);
+        Ok(response)
     }
 
     /// With the answer, if the assignment is not the one that the node has.

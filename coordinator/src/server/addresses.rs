@@ -21,7 +21,11 @@ pub async fn listen(address: Option<&str>) -> Result<TcpListener> {
             }
             _ => TcpListener::bind(&address).await,
         };
-    bound.with_context(|| format!("cannot listen on {address}; choose another with --listen ADDRESS:PORT"))
+    let bound = bound
+        .with_context(|| format!("cannot listen on {address}; choose another with --listen ADDRESS:PORT"))?;
+    // The usual 128 would drop the connections of a fleet that returns at once.
+    nix::sys::socket::listen(&bound, nix::sys::socket::Backlog::MAXALLOWABLE)?;
+    Ok(bound)
 }
 
 /// How this machine itself reaches the listener.

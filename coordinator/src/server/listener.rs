@@ -7,30 +7,21 @@ use std::time::Duration;
 use anyhow::Result;
 use axum::Router;
 use futures_util::future::BoxFuture;
-use futures_util::{FutureExt, TryFutureExt};
-use hyper::service::{Service, service_fn};
-use hyper_util::rt::{TokioIo, TokioTimer};
-use hyper_util::service::TowerToHyperService;
 use nix::sys::socket::{setsockopt, sockopt};
 use rustls::server::Acceptor;
-use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::timeout;
 use tokio_rustls::LazyConfigAcceptor;
 
+use super::conversation::{Stream, converse};
 use super::own_certificate::OwnCertificate;
 use super::tls::Tls;
-use crate::api::polls::VigilSlot;
 use crate::api::{self, Peer};
 use crate::fleet::Coordinator;
 use crate::pki::NodeClaim;
 use crate::tunnel;
 
 const HANDSHAKE_LIMIT: Duration = Duration::from_secs(20);
-/// Longer than the pause between an agent's heartbeats.
-const IDLE_LIMIT: Duration = Duration::from_secs(60);
-/// What a slow download holds beside its chunk, and the most that the head of a request can be.
-const LARGEST_BUFFER: usize = 64 << 10;
 const TLS_HANDSHAKE_RECORD: u8 = 0x16;
 
 struct Entrance {
@@ -69,7 +60,8 @@ pub async fn serve(
 impl Entrance {
     async fn welcome(&self, stream: TcpStream, address: IpAddr) -> Result<()> {
         // Each stage is boxed, so that a connection carries room only for the one that it is in.
-        Box::pin(self.greet(stream, address)).await?.await
+        let conversation = Box::pin(self.greet(stream, address)).await?;
+        conversation.await
     }
 
     async fn greet(&self, stream: TcpStream, address: IpAddr) -> Result<BoxFuture<'_, Result<()>>> {
@@ -94,25 +86,8 @@ impl Entrance {
         Ok(self.converse(stream, Peer { address, encrypted: true, claim }))
     }
 
-    fn converse(
-        &self,
-        stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
-        peer: Peer,
-    ) -> BoxFuture<'_, Result<()>> {
-        let (router, vigil) = (TowerToHyperService::new(self.router.clone()), VigilSlot::default());
-        let service = service_fn(move |mut request: hyper::Request<hyper::body::Incoming>| {
-            if let Some(refusal) = api::shed(&self.coordinator, &request) {
-                return std::future::ready(refusal).boxed().map(Ok).left_future();
-            }
-            if let Some(poll) = api::polls::serve(&self.coordinator, &peer, vigil.clone(), &request) {
-                return poll.map(Ok).left_future();
-            }
-            request.extensions_mut().insert(peer.clone());
-            Box::pin(router.call(request)).right_future()
-        });
-        let mut http = hyper::server::conn::http1::Builder::new();
-        http.timer(TokioTimer::new()).header_read_timeout(IDLE_LIMIT).max_buf_size(LARGEST_BUFFER);
-        Box::pin(http.serve_connection(TokioIo::new(stream), service).with_upgrades().err_into())
+    fn converse(&self, stream: impl Stream, peer: Peer) -> BoxFuture<'_, Result<()>> {
+        Box::pin(converse(&self.coordinator, &self.router, Box::new(stream), peer))
     }
 }
 

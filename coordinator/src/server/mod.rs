@@ -5,6 +5,7 @@ pub mod relocation;
 
 mod addresses;
 mod agents;
+mod conversation;
 mod data_dir;
 mod listener;
 mod own_certificate;

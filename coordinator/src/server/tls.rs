@@ -7,11 +7,14 @@ use anyhow::Result;
 use muster_common::pin::{crypto_provider, ignoring_dates};
 use muster_common::wire::AGENT_SERVER_NAME;
 use rustls::client::danger::HandshakeSignatureValid;
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::{CertificateDer, UnixTime};
 use rustls::server::WebPkiClientVerifier;
 use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
 use rustls::sign::SingleCertAndKey;
-use rustls::{DigitallySignedStruct, DistinguishedName, RootCertStore, ServerConfig, SignatureScheme};
+use rustls::{
+    DigitallySignedStruct, DistinguishedName, NamedGroup, RootCertStore, ServerConfig, SignatureScheme,
+};
 
 use crate::pki::Authority;
 use crate::tunnel;
@@ -61,7 +64,12 @@ impl Configs {
             WebPkiClientVerifier::builder_with_provider(Arc::new(roots), crypto_provider()).build()?;
         let start =
             ServerConfig::builder_with_provider(crypto_provider()).with_safe_default_protocol_versions()?;
-        let for_agents = start.clone().with_client_cert_verifier(Arc::new(Lenient::AnyDate(nodes.clone())));
+        // Wherever P-384 is on offer the library chooses it, and it would be half of a large fleet's cost.
+        let mut cheap = CryptoProvider::clone(&crypto_provider());
+        cheap.kx_groups.retain(|group| group.name() != NamedGroup::secp384r1);
+        let for_agents =
+            ServerConfig::builder_with_provider(cheap.into()).with_safe_default_protocol_versions()?;
+        let for_agents = for_agents.with_client_cert_verifier(Arc::new(Lenient::AnyDate(nodes.clone())));
         let for_tunnels = start.clone().with_client_cert_verifier(Arc::new(Lenient::AnyIssuer(nodes)));
         let as_proxy = SingleCertAndKey::from(authority.certify_server(&[tunnel::SERVER_NAME.to_owned()])?);
         let mut for_agents = for_agents.with_cert_resolver(certificate.clone());
@@ -144,6 +152,31 @@ impl ClientCertVerifier for Lenient {
 mod tests {
     use super::*;
     use crate::pki::AuthorityKeys;
+
+    #[test]
+    fn agents_exchange_keys_by_x25519_even_if_they_would_rather_not() {
+        let authority = Authority::new(AuthorityKeys::generate().unwrap()).unwrap();
+        let config =
+            Tls::new(&authority, Vec::new()).unwrap().config_for(&authority, Some(AGENT_SERVER_NAME));
+        let mut earlier = CryptoProvider::clone(&crypto_provider());
+        earlier.kx_groups.rotate_right(1);
+        let mut roots = RootCertStore::empty();
+        roots.add(authority.root().clone()).unwrap();
+        let agent =
+            rustls::ClientConfig::builder_with_provider(earlier.into()).with_safe_default_protocol_versions();
+        let agent = agent.unwrap().with_root_certificates(roots).with_no_client_auth();
+        let agent = rustls::ClientConnection::new(agent.into(), AGENT_SERVER_NAME.try_into().unwrap());
+        let server = rustls::ServerConnection::new(config.unwrap());
+        let mut ends: [rustls::Connection; 2] = [agent.unwrap().into(), server.unwrap().into()];
+        for from in [0, 1, 0, 1, 0] {
+            let mut flight = Vec::new();
+            ends[from].write_tls(&mut flight).unwrap();
+            ends[1 - from].read_tls(&mut &flight[..]).unwrap();
+            ends[1 - from].process_new_packets().unwrap();
+        }
+        assert!(!ends[1].is_handshaking());
+        assert_eq!(ends[1].negotiated_key_exchange_group().unwrap().name(), NamedGroup::X25519);
+    }
 
     #[test]
     fn the_certificate_is_made_anew_when_it_is_old_or_from_the_future() {
