@@ -81,7 +81,8 @@ impl Link {
                 anyhow::ensure!(identity.is_none(), "this node has enrolled, but {} is gone", path.display());
                 // On disk before it is used: after a lost answer, the same key must ask again.
                 // P-256, which its coordinator checks ten times as fast as the library's default.
-                let key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).context("cannot make a key")?;
+                let key =
+                    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).context("cannot make a key")?;
                 fs::ensure(&path, key.serialize_pem().as_bytes(), 0o600)?;
                 key
             }

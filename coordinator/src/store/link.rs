@@ -120,7 +120,7 @@ impl Link {
         match self {
             Self::SqliteWriting(writing) => writing.connection()?.execute_batch(text)?,
             Self::PostgresWriting(transaction) => {
-                drop(sqlx::raw_sql(text).execute(&mut **transaction).await?)
+                sqlx::raw_sql(text).execute(&mut **transaction).await?;
             }
             _ => bail!("a reading session cannot write"),
         }

@@ -441,7 +441,7 @@ async fn a_coordinator_that_nodes_have_left_for_a_later_one_takes_them_back_only
     let (mut coordinator, mut c1, _) = running().await;
     c1.report.generation.epoch = 7;
     c1.tell().await;
-    assert_says(&coordinator.run(ACCEPT_CURRENT).await.unwrap_err(), "restart this coordinator");
+    assert_says(&coordinator.run(ACCEPT_CURRENT).await.unwrap_err(), "restart every coordinator");
     coordinator.kill().await;
     start(&mut coordinator).await;
     coordinator.run(ACCEPT_CURRENT).await.unwrap();

@@ -18,8 +18,8 @@ use tempfile::TempDir;
 use tokio::process::{Child, Command};
 
 use crate::Options;
-use crate::trust::CheckedOnce;
 use crate::process::Process;
+use crate::trust::CheckedOnce;
 
 pub struct Site {
     /// Dropped, and so killed, before its folder goes.
