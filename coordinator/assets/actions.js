@@ -3,7 +3,7 @@
 
 import { post, request } from "./api.js";
 import { download, find, messageOf, notify } from "./dom.js";
-import { refresh } from "./live.js";
+import { leave, refresh } from "./live.js";
 
 /** @param {string} question @param {string} answer @returns {Promise<boolean>} */
 function ask(question, answer) {
@@ -29,7 +29,7 @@ async function act(button) {
   }
   if (!method || !path || (question && !(await ask(question, button.textContent ?? "")))) return;
   await request(method, path, { body: method === "POST" ? {} : undefined });
-  if (then) return location.assign(then);
+  if (then) return leave(then);
   if (done) notify("good", done);
   await refresh();
 }

@@ -83,7 +83,8 @@ async function submit(form) {
     problem.textContent = messageOf(error);
     return;
   }
-  if (document.querySelector("[data-live]")) await refresh();
+  // Not awaited, since the form takes no press until this returns.
+  if (document.querySelector("[data-live]")) refresh();
 }
 
 export function listenForForms() {

@@ -3,12 +3,19 @@
 const PAUSE = 1500;
 const PATIENCE = 10_000;
 let latest = 0;
+let isLeaving = false;
+
+/** A refresh that finds the page's subject gone must not reload it meanwhile. @param {string} url */
+export function leave(url) {
+  isLeaving = true;
+  location.assign(url);
+}
 
 export async function refresh() {
   const turn = ++latest;
   const stale = document.getElementById("stale");
   const page = await load().catch(() => undefined);
-  if (turn !== latest || !stale) return;
+  if (isLeaving || turn !== latest || !stale) return;
   stale.hidden = page !== undefined;
   if (!page) return;
   for (const part of document.querySelectorAll("[data-live]")) {
@@ -71,6 +78,10 @@ function followFilter(form) {
 }
 
 export async function keepCurrent() {
+  // The back button can bring this very page back.
+  addEventListener("pageshow", () => {
+    isLeaving = false;
+  });
   const filter = document.querySelector("form[data-filter]");
   if (filter instanceof HTMLFormElement) followFilter(filter);
   while (document.querySelector("[data-live]")) {

@@ -32,8 +32,10 @@ def add_options(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--patience",
         type=at_least(1),
-        help="seconds to wait for turns, held reports and downloads (default 45)",
+        help="seconds to wait for turns and held reports (default 45)",
     )
+    parser.add_argument("--settle", type=at_least(1), help="seconds before `steady` (default 20)")
+    parser.add_argument("--watch", type=at_least(1), help="seconds after a restart (default 55)")
 
 
 def measure(distro: Distro, muster: Path, **options: int | str | None) -> Json:

@@ -1,6 +1,7 @@
 //! An agent's request for its assignment, which is held until there is news, and stands in for its heartbeat.
 
 use std::net::IpAddr;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use axum::Json;
@@ -9,7 +10,7 @@ use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use muster_common::digest::Sha256;
 use muster_common::wire::{
-    Delivery, HEARD_HEADER, HEARTBEAT, Instance, LOGS_HEADER, LONG_POLL, LONGEST_TURN, REPORT_AFTER_HEADER,
+    HEARD_HEADER, HEARTBEAT, Instance, LOGS_HEADER, LONG_POLL, LONGEST_TURN, REPORT_AFTER_HEADER,
     REPORTED_HEADER, TUNNEL_HEADER, USAGE_HEADER, Usage, route,
 };
 use serde::Deserialize;
@@ -22,6 +23,15 @@ use crate::error::{Error, Result};
 use crate::fleet::Vigil;
 use crate::pki::NodeClaim;
 use crate::tunnel::Release;
+
+/// Held requests end together on these, since waking for each alone costs more than its answer.
+const BEAT: Duration = Duration::from_millis(250);
+
+/// The last beat that is no later than `time`.
+fn on_a_beat(time: Instant) -> Instant {
+    static FIRST: LazyLock<Instant> = LazyLock::new(Instant::now);
+    time - Duration::from_nanos((time.saturating_duration_since(*FIRST).as_nanos() % BEAT.as_nanos()) as u64)
+}
 
 #[derive(Deserialize)]
 struct Have {
@@ -95,7 +105,7 @@ impl Poll {
         };
         let (vigil, mut response) = match news {
             Some(news) => (vigil, news),
-            None => self.hold(coordinator, vigil, Instant::now() + patience).await?,
+            None => self.hold(coordinator, vigil, on_a_beat(Instant::now() + patience)).await?,
         };
         let headers = response.headers_mut();
         if is_heard {
@@ -113,8 +123,8 @@ impl Poll {
     async fn look(&self, coordinator: &Shared, earlier: Option<Vigil>) -> Result<(Vigil, Option<Response>)> {
         // Boxed, since it is large, and most requests are held without it.
         let (vigil, delivery) = Box::pin(coordinator.look(&self.claim, earlier)).await?;
-        let is_news = |delivery: &Delivery| Some(delivery.tag) != self.have;
-        Ok((vigil, delivery.filter(is_news).map(|delivery| Json(delivery).into_response())))
+        let news = delivery.filter(|delivery| Some(delivery.tag) != self.have);
+        Ok((vigil, news.map(|delivery| Json(delivery).into_response())))
     }
 
     async fn hold(&self, coordinator: &Shared, mut vigil: Vigil, end: Instant) -> Result<(Vigil, Response)> {
@@ -148,5 +158,18 @@ impl Poll {
                 return Ok((vigil, response));
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_beat_gathers_what_ends_up_to_its_length_after_it() {
+        let beat = on_a_beat(Instant::now() + HEARTBEAT);
+        let ends =
+            [Duration::ZERO, BEAT - Duration::from_nanos(1), BEAT].map(|later| on_a_beat(beat + later));
+        assert_eq!(ends, [beat, beat, beat + BEAT]);
     }
 }

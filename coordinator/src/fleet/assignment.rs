@@ -7,13 +7,35 @@ use anyhow::Context;
 use muster_common::digest::Sha256;
 use muster_common::ids::TurnId;
 use muster_common::wire::{
-    AgentUpdate, Artifact, Assignment, Delivery, Generation, Order, Pending, Task, Upkeep, Work,
+    AgentUpdate, Artifact, Assignment, Generation, Order, Pending, Task, Upkeep, Work,
 };
+use serde::Serialize;
+use serde_json::value::{RawValue, to_raw_value};
 
 use super::recognition::cluster_is_gone;
 use super::{Coordinator, addons};
 use crate::error::{Error, Result};
 use crate::store::{Cluster, Node};
+
+/// Serializes as a `wire::Delivery`. The assignment is encoded once, for both its tag and the answer.
+#[derive(Serialize)]
+pub struct EncodedDelivery {
+    generation: Generation,
+    pub tag: Sha256,
+    assignment: Box<RawValue>,
+    #[serde(skip)]
+    pub has_tasks: bool,
+}
+
+impl EncodedDelivery {
+    fn new(epoch: u64, cluster: &Cluster, assignment: &Assignment) -> serde_json::Result<Self> {
+        let encoded = to_raw_value(assignment)?;
+        // Every `apply` changes the tag, so that each node says when it has caught up.
+        let tag = Sha256::of(serde_json::to_vec(&(epoch, cluster.state.definition_revision, &encoded))?);
+        let generation = Generation { epoch, number: cluster.state.revision };
+        Ok(Self { generation, tag, assignment: encoded, has_tasks: !assignment.tasks.is_empty() })
+    }
+}
 
 impl Coordinator {
     pub(super) async fn cluster_of(&self, node: &Node) -> Result<Cluster> {
@@ -24,7 +46,7 @@ impl Coordinator {
         self: &Arc<Self>,
         cluster: &Cluster,
         node: &Node,
-    ) -> Result<Option<Delivery>> {
+    ) -> Result<Option<EncodedDelivery>> {
         if self.withholds(cluster, node) {
             return Ok(None);
         }
@@ -56,14 +78,9 @@ impl Coordinator {
             tasks: self.tasks_for(cluster, node).await?,
             upkeep: self.upkeep(cluster, node).await?,
         };
-        // Every `apply` changes the tag, so that each node says when it has caught up.
-        let tagged = serde_json::to_vec(&(self.epoch, cluster.state.definition_revision, &assignment));
-        let tag = Sha256::of(tagged.context("cannot encode an assignment")?);
-        Ok(Some(Delivery {
-            generation: Generation { epoch: self.epoch, number: cluster.state.revision },
-            tag,
-            assignment,
-        }))
+        Ok(Some(
+            EncodedDelivery::new(self.epoch, cluster, &assignment).context("cannot encode an assignment")?,
+        ))
     }
 
     async fn tasks_for(&self, cluster: &Cluster, node: &Node) -> Result<Vec<Task>> {

@@ -174,6 +174,7 @@ impl Coordinator {
 
     pub(super) async fn watch_expiries(self: Arc<Self>) {
         loop {
+            self.wakeups.give_way().await;
             let began = Instant::now();
             if self.peers.leads() {
                 log_failure("look for what will expire", self.warn_of_expiries().await);

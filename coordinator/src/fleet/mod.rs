@@ -151,6 +151,7 @@ impl Coordinator {
             tokio::spawn(this.clone().keep_copies());
         }
         this.take_stock().await?;
+        this.wakeups.expect(this.presence.count());
         tokio::spawn(this.clone().watch_for_silence());
         tokio::spawn(this.clone().watch_backups());
         tokio::spawn(this.clone().watch_expiries());

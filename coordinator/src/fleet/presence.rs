@@ -24,7 +24,7 @@ const OBJECTIONS: Duration = Duration::from_secs(9);
 /// The end of turns is stored this far ahead, so that it is seldom written.
 const TURNS_AHEAD: Duration = Duration::from_secs(30);
 const EVENTS_KEPT: u32 = 100_000;
-const SWEEPS_PER_PRUNING: u32 = 60;
+const SWEEPS_PER_PRUNING: u32 = 12;
 
 #[derive(Default)]
 struct Watch {
@@ -57,6 +57,10 @@ impl Presence {
             Some(known) => *known = deadline.max(*known),
             None => _ = watch.deadlines.insert(node.clone(), deadline),
         }
+    }
+
+    pub fn count(&self) -> usize {
+        self.watch().deadlines.len()
     }
 
     pub fn is_present(&self, node: &NodeId) -> bool {

@@ -9,10 +9,11 @@ use muster_common::digest::Sha256;
 use muster_common::ids::{ClusterId, NodeId, NodeName};
 use muster_common::random_bytes;
 use muster_common::timestamp::Timestamp;
-use muster_common::wire::{Delivery, NodeState};
+use muster_common::wire::NodeState;
 use tokio::time::Instant;
 
 use super::Coordinator;
+use super::assignment::EncodedDelivery;
 use super::wakeups::{Audience, SMALL_CROWD, Wakeup, time_to_serve};
 use crate::capacity::Share;
 use crate::error::{Error, Result};
@@ -80,7 +81,7 @@ impl Coordinator {
         self: &Arc<Self>,
         claim: &NodeClaim,
         earlier: Option<Vigil>,
-    ) -> Result<(Vigil, Option<Delivery>)> {
+    ) -> Result<(Vigil, Option<EncodedDelivery>)> {
         let (id, cluster, is_controller) = match earlier {
             Some(earlier) => (earlier.node, earlier.cluster, earlier.is_controller),
             None => {
@@ -102,7 +103,7 @@ impl Coordinator {
         let delivery = self.delivery(&cluster, &node).await?;
         let is_at_rest = node.report.as_ref().is_some_and(|report| report.state == NodeState::Ready)
             && !cluster.state.control.rollout().turns.contains_key(&id)
-            && delivery.as_ref().is_some_and(|delivery| delivery.assignment.tasks.is_empty());
+            && delivery.as_ref().is_some_and(|delivery| !delivery.has_tasks);
         let vigil = Vigil {
             share: match (is_at_rest, is_controller) {
                 (false, _) => Share::BusyNode,

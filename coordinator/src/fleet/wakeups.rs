@@ -27,7 +27,7 @@ pub struct Wakeups {
 
 /// About how long it takes to give each of so many its assignment.
 pub fn time_to_serve(crowd: usize) -> Duration {
-    Duration::from_micros(200 * crowd as u64)
+    Duration::from_micros(300 * crowd as u64)
 }
 
 impl Wakeups {
@@ -44,11 +44,15 @@ impl Wakeups {
         let bell = self.bells().remove(&(cluster.clone(), audience));
         if let Some(bell) = bell {
             let crowd = bell.receiver_count();
-            if crowd > SMALL_CROWD {
-                *self.rush_ends.lock().expect("no holder panics") =
-                    Some(Instant::now() + time_to_serve(crowd));
-            }
+            self.expect(crowd);
             bell.send_replace(crowd);
+        }
+    }
+
+    /// So many are about to ask for their assignments.
+    pub fn expect(&self, crowd: usize) {
+        if crowd > SMALL_CROWD {
+            *self.rush_ends.lock().expect("no holder panics") = Some(Instant::now() + time_to_serve(crowd));
         }
     }
 

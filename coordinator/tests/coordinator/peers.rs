@@ -66,7 +66,9 @@ async fn what_happens_at_one_shows_at_the_other() {
     let usage = r#"{"cpuPercent":7,"memoryUsedBytes":1,"memoryBytes":2,"diskUsedBytes":1,"diskBytes":2}"#;
     let report = agent.request(Method::POST, route::REPORT).json(&agent.report);
     send(report.header(USAGE_HEADER, usage)).await.unwrap();
-    assert_eq!(second.node("w1").await["usage"]["cpuPercent"], 7);
+    // A peer that is slow to answer is left out.
+    let shown = async || second.node("w1").await.get("usage").filter(|usage| !usage.is_null()).cloned();
+    assert_eq!(eventually("the usage", shown).await["cpuPercent"], 7);
 
     let answer =
         async { post(&agent, &asked(&agent, true).await, 0, "a line", Some(LogEnd::Complete)).await };

@@ -3,7 +3,7 @@ mod ends;
 use std::time::Duration;
 
 use ends::{Controller, Kubectl, stand_by};
-use muster_common::wire::RefusalCode;
+use muster_common::wire::{Pending, RefusalCode};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 
 use crate::support::*;
@@ -194,7 +194,8 @@ async fn with_no_controller_or_only_an_earlier_agent_the_error_says_so() {
     let mut earlier = Agent::enrolled(&coordinator, "demo/control", "c1").await;
     earlier.prepare(1).await;
     earlier.become_ready().await;
-    earlier.current().await;
+    // The empty mirror's refusal is the last change to its assignment.
+    earlier.until(|it| matches!(&it.binary, Pending::Awaited(why) if why.fix.is_some())).await;
     tokio::select! {
         refusal = kubectl.connect() => assert_says(&refusal.unwrap_err(), "c1: its agent is of an earlier release"),
         _ = earlier.next() => panic!("an earlier agent was summoned"),

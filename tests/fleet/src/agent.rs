@@ -234,8 +234,8 @@ impl Node {
     }
 
     fn accept(&self, answer: &Answer) -> Result<Sha256> {
-        let delivery: Delivery =
-            serde_json::from_slice(&answer.body).context("an assignment is malformed")?;
+        let text = str::from_utf8(&answer.body).context("an assignment is not UTF-8")?;
+        let delivery: Delivery = serde_json::from_str(text).context("an assignment is malformed")?;
         let (assignment, mut report) = (&delivery.assignment, self.report.borrow().clone());
         ensure!(assignment.name.as_str() == report.facts.hostname, "a node got another's assignment");
         ensure!(delivery.generation >= report.generation, "an assignment's generation went back");

@@ -30,6 +30,10 @@ use crate::figures::Figures;
 use crate::fleet::{Fleet, Shape};
 use crate::mirror::Mirror;
 
+/// What the simulator spends is taken from the coordinator's cores.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// The fleet's nodes never fetch it.
 const SMALL_BINARY: u64 = 1 << 16;
 
@@ -77,7 +81,7 @@ struct Options {
     /// How long a restarted coordinator is watched; it calls a node offline after 45 to 50
     #[arg(long, default_value = "55", value_parser = seconds)]
     watch: Duration,
-    /// The longest wait for turns, for reports that are held back, and for downloads
+    /// The longest wait for turns, and for reports that are held back
     #[arg(long, default_value = "45", value_parser = seconds)]
     patience: Duration,
     /// How many nodes fetch the binary
@@ -86,7 +90,7 @@ struct Options {
     #[arg(long, default_value_t = 250, value_parser = value_parser!(u64).range(1..=2000))]
     binary_mb: u64,
     /// The whole run fails after this long
-    #[arg(long, default_value = "1200", value_parser = seconds)]
+    #[arg(long, default_value = "3600", value_parser = seconds)]
     limit: Duration,
 }
 

@@ -22,6 +22,7 @@ use crate::net::request;
 use crate::session::{Trouble, USUAL_LIMIT};
 
 const BETWEEN_ENROLLMENTS: Duration = Duration::from_millis(200);
+const LONGEST_FETCH: Duration = Duration::from_secs(600);
 
 pub async fn download(options: &Options, figures: &Figures) -> Result<()> {
     let mirror = Mirror::start(&options.release, options.binary_mb * 1_000_000).await?;
@@ -38,7 +39,7 @@ pub async fn download(options: &Options, figures: &Figures) -> Result<()> {
     let (mut fetches, bytes, began) = (JoinSet::new(), Arc::new(AtomicU64::new(0)), Instant::now());
     for node in &fleet.nodes {
         let fetch = fetch(node.clone(), mirror.clone(), bytes.clone(), figures.clone());
-        fetches.spawn(timeout(options.patience, fetch));
+        fetches.spawn(timeout(LONGEST_FETCH, fetch));
     }
     let (mut whole, mut ended, mut latencies) = (0, began, Vec::new());
     while !fetches.is_empty() {
@@ -54,7 +55,7 @@ pub async fn download(options: &Options, figures: &Figures) -> Result<()> {
         while let Some(fetched) = fetches.try_join_next() {
             let fetched = fetched?.ok();
             whole += u32::from(fetched.is_some());
-            ended = ended.max(fetched.unwrap_or(began + options.patience));
+            ended = ended.max(fetched.unwrap_or(began + LONGEST_FETCH));
         }
     }
 
@@ -64,6 +65,9 @@ pub async fn download(options: &Options, figures: &Figures) -> Result<()> {
         (mirror.downloads.load(Ordering::Relaxed), bytes.load(Ordering::Relaxed) / 1_000_000);
     if downloads != 1 {
         figures.wrong(format!("the binary was downloaded from upstream {downloads} times"));
+    }
+    if whole != shape.nodes {
+        figures.wrong(format!("only {whole} of {} nodes got the whole binary", shape.nodes));
     }
     figures.set(
         "download",

@@ -19,6 +19,9 @@ pub async fn fanout(fleet: &Fleet, options: &Options, figures: &Figures) -> Resu
     let (got, reported) = (|it: &Trace| it.got_change, |it: &Trace| it.reported_change);
     // One that is sent to wait for a turn meanwhile has been answered without the change.
     fleet.wait("changed", &connected, |it| got(it).is_some() || it.on_turn).await?;
+    let (connected, sent_away): (Vec<_>, Vec<_>) =
+        connected.into_iter().partition(|node| got(&node.trace()).is_some());
+    let on_turns = [on_turns, sent_away].concat();
     let (all, deadline) = ([&connected[..], &on_turns[..]].concat(), Instant::now() + options.patience);
     fleet.wait_until(Some(deadline), "through with the change", &all, |it| reported(it).is_some()).await?;
 

@@ -19,7 +19,6 @@ const DOWNTIME: Duration = Duration::from_secs(1);
 
 pub async fn restart(fleet: &mut Fleet, options: &Options, figures: &Figures) -> Result<()> {
     let before = Operator::connect(&fleet.site).await?.records().await?;
-    let (connected, on_turns) = by_connection(&fleet.nodes);
     let newcomers = fleet.add((fleet.shape.nodes / 2).clamp(8, 500));
     let enrolled = || newcomers.iter().filter(|node| node.trace().id.is_some()).count();
     fleet.boot(newcomers.clone());
@@ -30,6 +29,8 @@ pub async fn restart(fleet: &mut Fleet, options: &Options, figures: &Figures) ->
     let killed = Instant::now();
     fleet.site.kill().await?;
     sleep_until(killed + DOWNTIME).await;
+    // Only now, since the newcomers' connections may have sent some to wait for a turn.
+    let (connected, on_turns) = by_connection(&fleet.nodes[..fleet.shape.nodes as usize]);
     // These never ask to enroll again, so a record that is lost stays lost, and the audit finds it.
     let acknowledged = enrolled();
     fleet.nodes.iter().for_each(|node| node.trace().answered = None);
