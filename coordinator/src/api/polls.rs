@@ -4,7 +4,6 @@ use std::net::IpAddr;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use axum::Json;
 use axum::extract::{Query, Request};
 use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
@@ -124,7 +123,8 @@ impl Poll {
         // Boxed, since it is large, and most requests are held without it.
         let (vigil, delivery) = Box::pin(coordinator.look(&self.claim, earlier)).await?;
         let news = delivery.filter(|delivery| Some(delivery.tag) != self.have);
-        Ok((vigil, news.map(|delivery| Json(delivery).into_response())))
+        let kind = [(header::CONTENT_TYPE, HeaderValue::from_static("application/json"))];
+        Ok((vigil, news.map(|delivery| (kind, delivery.json).into_response())))
     }
 
     async fn hold(&self, coordinator: &Shared, mut vigil: Vigil, end: Instant) -> Result<(Vigil, Response)> {

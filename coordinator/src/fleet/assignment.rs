@@ -9,31 +9,27 @@ use muster_common::ids::TurnId;
 use muster_common::wire::{
     AgentUpdate, Artifact, Assignment, Generation, Order, Pending, Task, Upkeep, Work,
 };
-use serde::Serialize;
-use serde_json::value::{RawValue, to_raw_value};
 
 use super::recognition::cluster_is_gone;
 use super::{Coordinator, addons};
 use crate::error::{Error, Result};
 use crate::store::{Cluster, Node};
 
-/// Serializes as a `wire::Delivery`. The assignment is encoded once, for both its tag and the answer.
-#[derive(Serialize)]
+/// A `wire::Delivery`, whose assignment is encoded once for both its tag and the answer.
 pub struct EncodedDelivery {
-    generation: Generation,
+    pub json: String,
     pub tag: Sha256,
-    assignment: Box<RawValue>,
-    #[serde(skip)]
     pub has_tasks: bool,
 }
 
 impl EncodedDelivery {
     fn new(epoch: u64, cluster: &Cluster, assignment: &Assignment) -> serde_json::Result<Self> {
-        let encoded = to_raw_value(assignment)?;
+        let encoded = serde_json::to_string(assignment)?;
         // Every `apply` changes the tag, so that each node says when it has caught up.
-        let tag = Sha256::of(serde_json::to_vec(&(epoch, cluster.state.definition_revision, &encoded))?);
-        let generation = Generation { epoch, number: cluster.state.revision };
-        Ok(Self { generation, tag, assignment: encoded, has_tasks: !assignment.tasks.is_empty() })
+        let tag = Sha256::of(format!("[{epoch},{},{encoded}]", cluster.state.definition_revision));
+        let generation = serde_json::to_string(&Generation { epoch, number: cluster.state.revision })?;
+        let json = format!(r#"{{"generation":{generation},"tag":"{tag}","assignment":{encoded}}}"#);
+        Ok(Self { json, tag, has_tasks: !assignment.tasks.is_empty() })
     }
 }
 

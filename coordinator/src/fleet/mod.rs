@@ -175,6 +175,11 @@ impl Coordinator {
         self.wakeups.wake_everyone();
     }
 
+    /// For work that can wait while many nodes are served.
+    pub async fn give_way(&self) {
+        self.wakeups.give_way().await;
+    }
+
     /// Changes when the coordinator is restored from a backup.
     pub fn epoch(&self) -> u64 {
         self.epoch

@@ -16,6 +16,7 @@ use hyper::body::Incoming;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
+use muster_common::wire::REPORT_AFTER_HEADER;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
@@ -28,6 +29,8 @@ use crate::fleet::Coordinator;
 const IDLE_LIMIT: Duration = Duration::from_secs(60);
 /// For an assignment over a poor link. An agent waits no longer.
 const SENDING_LIMIT: Duration = Duration::from_secs(120);
+/// An agent waits 5 s longer than its request is held.
+const LONGEST_GIVING_WAY: Duration = Duration::from_secs(2);
 /// What a slow download holds beside its chunk, and the most that the head of a request can be.
 const LARGEST_BUFFER: usize = 64 << 10;
 
@@ -53,9 +56,14 @@ pub async fn converse<S: Stream>(
             _ = stream.read_u8() => return Ok(()),
         };
         let is_last = response.headers().contains_key(header::CONNECTION);
+        let is_one_of_many = response.headers().contains_key(REPORT_AFTER_HEADER);
         Box::pin(timeout(SENDING_LIMIT, send(&mut stream, response))).await??;
         if is_last {
             return Ok(timeout(IDLE_LIMIT, stream.shutdown()).await??);
+        }
+        if is_one_of_many {
+            // Its next request says nothing new, and others still wait for the change.
+            let _ = Box::pin(timeout(LONGEST_GIVING_WAY, coordinator.give_way())).await;
         }
     }
 }
