@@ -60,6 +60,9 @@ def time_bootstrap(machines: Machines, work: Callable[[], None]) -> tuple[float,
 
 def time_restart(machines: Machines, work: Callable[[], None]) -> float:
     """Until `work` has returned, and every Node has been reported Ready by a new kubelet."""
+    # A Node can be Ready before its k0s answers, and k0sctl then gives up.
+    for node in machines.all:
+        machines.wait_for_status(node)
     before, start = time.time(), time.monotonic()
     work()
     started = {node.name: machines.started_at(node) for node in machines.all}

@@ -5,8 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+from harness.cluster import READY_SECONDS
 from harness.lab import Lab
 from harness.node import Node, boot
+from harness.waiting import wait_for
 
 # The change that has every node restart.
 RESTART_FLAG = "--kubelet-extra-args=--max-pods=100"
@@ -49,6 +51,12 @@ class Machines:
         """When its k0s last started, in whole seconds since the epoch."""
         show = ["show", "--value", "--timestamp=unix", "--property=ExecMainStartTimestamp"]
         return int(node.run("systemctl", *show, self.unit(node)).stdout.removeprefix("@"))
+
+    def wait_for_status(self, node: Node) -> None:
+        def answers() -> bool:
+            return node.run("k0s", "status", check=False).returncode == 0
+
+        wait_for(f"k0s on {node.name} to give its status", answers, READY_SECONDS)
 
     def keep_journals(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
