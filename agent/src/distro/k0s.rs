@@ -21,6 +21,8 @@ const CONFIG: &str = "/etc/k0s/k0s.yaml";
 const TOKEN: &str = "/etc/k0s/k0stoken";
 const TOKEN_STACK: &str = "manifests/muster-tokens";
 const KUBELET_ARGS: &str = "--kubelet-extra-args=";
+const CONTROLLER_MANAGER_ARGS: &str = "--kube-controller-manager-extra-args=";
+const BURST: &str = "kube-api-burst";
 const PEER_PORT: u16 = 2380;
 const USUAL_JOIN_PORT: u16 = 9443;
 
@@ -114,6 +116,7 @@ fn cluster_config(spec: &Spec) -> Value {
         set(api, "externalAddress", if own_port { endpoint.to_string() } else { endpoint.host().to_owned() });
     }
     add_helm_repositories(spec.settings, &mut config);
+    let_controller_manager_burst(spec.settings, &mut config);
     let storage = section(&mut config, "storage");
     if spec.role() == Role::Single || spec.settings.has_external_datastore() {
         set(storage, "type", "kine");
@@ -122,6 +125,15 @@ fn cluster_config(spec: &Spec) -> Value {
         configure_etcd(spec, section(storage, "etcd"));
     }
     json!({"apiVersion": "k0s.k0sproject.io/v1beta1", "kind": "ClusterConfig", "metadata": {"name": "k0s"}, "spec": config})
+}
+
+/// It makes about 130 requests before it signs any kubelet's certificate. With its usual burst of 30, it then
+/// spends 5 s waiting for its own rate limit.
+fn let_controller_manager_burst(settings: &Settings, config: &mut Map<String, Value>) {
+    let sets_it = |flag: &String| flag.starts_with(CONTROLLER_MANAGER_ARGS) && flag.contains(BURST);
+    if !settings.flags.iter().any(sets_it) {
+        section(section(config, "controllerManager"), "extraArgs").entry(BURST).or_insert(json!("200"));
+    }
 }
 
 fn add_helm_repositories(settings: &Settings, config: &mut Map<String, Value>) {

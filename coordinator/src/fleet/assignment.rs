@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Context;
 use muster_common::digest::Sha256;
@@ -9,11 +10,16 @@ use muster_common::ids::TurnId;
 use muster_common::wire::{
     AgentUpdate, Artifact, Assignment, Generation, Order, Pending, Task, Upkeep, Work,
 };
+use tokio::time::{Instant, timeout_at};
 
 use super::recognition::cluster_is_gone;
+use super::wakeups::Audience;
 use super::{Coordinator, addons};
 use crate::error::{Error, Result};
 use crate::store::{Cluster, Node};
+
+/// Well within the 10 s that an agent waits for an answer to begin.
+const FOUNDERS_HEAD_START: Duration = Duration::from_secs(4);
 
 /// A `wire::Delivery`, whose assignment is encoded once for both its tag and the answer.
 pub struct EncodedDelivery {
@@ -129,9 +135,25 @@ impl Coordinator {
             let resolved = cluster.blueprint().resolve(node.view());
             resolved.is_ok_and(|resolved| resolved.setup.remotes().any(|remote| remote.sha256 == digest))
         };
-        if matches!(binary, Pending::Ready(artifact) if artifact.sha256 == digest) || in_setup() {
-            return Ok(self.equipment.artifacts.path(digest));
+        let is_binary = matches!(binary, Pending::Ready(artifact) if artifact.sha256 == digest);
+        if !is_binary && !in_setup() {
+            return Err(Error::not_found("the node's assignment names no such file"));
         }
-        Err(Error::not_found("the node's assignment names no such file"))
+        if is_binary && !cluster.is_controller(node) {
+            self.let_founders_go_first(node).await?;
+        }
+        Ok(self.equipment.artifacts.path(digest))
+    }
+
+    /// A worker needs its binary only once the founders have started, and would share the line with them.
+    async fn let_founders_go_first(&self, worker: &Node) -> Result<()> {
+        let end = Instant::now() + FOUNDERS_HEAD_START;
+        loop {
+            let mut wakeup = self.wakeups.subscribe(&worker.cluster, Audience::Workers);
+            let must_wait = self.cluster_of(worker).await?.state.control.awaits_preparation();
+            if !must_wait || timeout_at(end, wakeup.changed()).await.is_err() {
+                return Ok(());
+            }
+        }
     }
 }

@@ -129,6 +129,12 @@ impl ControlPlane {
         matches!(self.phase, Phase::Founded(_))
     }
 
+    /// Whether the founding waits for a controller that is at work.
+    pub fn awaits_preparation(&self) -> bool {
+        self.phase == Phase::Gathering
+            && self.controllers.values().any(|controller| controller.online && !controller.standing.prepared)
+    }
+
     pub fn knows(&self, id: &NodeId) -> bool {
         self.controllers.contains_key(id)
     }

@@ -1,4 +1,5 @@
 use std::fs;
+use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
 use muster_common::digest::Sha256;
@@ -33,6 +34,20 @@ async fn a_binary_is_fetched_once_and_served_with_ranges() {
     let rest = send(get(Sha256::of(BINARY)).header("range", "bytes=10-")).await.unwrap();
     assert_eq!((rest.status().as_u16(), &*rest.text().await.unwrap()), (206, "echo k0s\n"));
     assert_eq!(send(get(Sha256::of("other"))).await.unwrap_err().code, RefusalCode::NotFound);
+}
+
+#[tokio::test]
+async fn a_worker_lets_a_founder_fetch_first_but_not_for_ever() {
+    let coordinator = Coordinator::started().await;
+    publish(&coordinator.mirror, BINARY);
+    coordinator.apply(&spec(POOLS)).await.unwrap();
+    let _unprepared = Agent::enrolled(&coordinator, "demo/control", "c1").await;
+    let mut worker = Agent::enrolled(&coordinator, "demo/workers", "w1").await;
+    worker.until(|assignment| matches!(assignment.binary, Pending::Ready(_))).await;
+
+    let (path, asked) = (format!("{}/{}", route::ARTIFACTS, Sha256::of(BINARY)), Instant::now());
+    assert_eq!(send(worker.request(Method::GET, &path)).await.unwrap().text().await.unwrap(), BINARY);
+    assert!(asked.elapsed() >= Duration::from_secs(4));
 }
 
 #[tokio::test]

@@ -26,6 +26,7 @@ fn founders_share_a_member_list_and_the_users_config_is_kept() {
     });
     let expected = json!({
         "api": {"address": "10.0.0.1", "port": 6443, "externalAddress": "lb", "sans": ["mine", "lb", "203.0.113.1"]},
+        "controllerManager": {"extraArgs": {"kube-api-burst": "200"}},
         "storage": {"type": "etcd", "etcd": {"peerAddress": "10.0.0.1", "extraArgs": etcd}},
     });
     assert_eq!(plan.document(CONFIG)["spec"], expected);
@@ -41,8 +42,22 @@ fn founders_share_a_member_list_and_the_users_config_is_kept() {
 fn a_single_runs_on_kine() {
     let plan = plan(Distro::K0s, Role::Single, json!({"endpoint": "lb:443"}), Entry::Resume);
     let api = json!({"address": "10.0.0.1", "port": 6443, "externalAddress": "lb:443", "sans": ["lb"]});
-    assert_eq!(plan.document(CONFIG)["spec"], json!({"api": api, "storage": {"type": "kine"}}));
+    let manager = json!({"extraArgs": {"kube-api-burst": "200"}});
+    let expected = json!({"api": api, "controllerManager": manager, "storage": {"type": "kine"}});
+    assert_eq!(plan.document(CONFIG)["spec"], expected);
     assert_eq!(plan.files.len(), 1);
+}
+
+#[test]
+fn the_users_own_burst_is_kept() {
+    let own = json!({"extraArgs": {"kube-api-burst": "30"}});
+    for (settings, expected) in [
+        (json!({"config": {"controllerManager": own}}), &own),
+        (json!({"flags": ["--kube-controller-manager-extra-args=--kube-api-burst=30"]}), &Value::Null),
+    ] {
+        let config = plan(Distro::K0s, Role::Controller, settings, join()).document(CONFIG);
+        assert_eq!(&config["spec"]["controllerManager"], expected);
+    }
 }
 
 #[test]
