@@ -137,7 +137,7 @@ def test_kubectl_reaches_a_cluster_behind_nat(cluster: Cluster) -> None:
 
 
 def test_a_worker_behind_nat_joins_a_controller_outside(cluster: Cluster) -> None:
-    """The mixed cluster of docs/edge.md, less the pod network, whose images are out of reach."""
+    """The mixed cluster of docs/spec.md, less the pod network, whose images are out of reach."""
     site = behind_nat(cluster)
     cluster.apply(pools(controllers=1, workers=1, role="controller"), endpoint=CLOUD_ENDPOINT)
     cloud, edge = cluster.machine("cloud", "control"), cluster.machine("edge", "workers")

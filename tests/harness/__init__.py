@@ -1,1 +1,1 @@
-"""Boots container nodes and a coordinator on a private network. See docs/lab.md."""
+"""Boots container nodes and a coordinator on a private network. See tests/README.md."""

@@ -31,7 +31,7 @@ def test_the_example_is_valid(tofu: Tofu, muster: Muster, cloud: str) -> None:
 
 def test_modules_for_two_clouds_can_name_each_other(tofu: Tofu) -> None:
     need_provider(*PROVIDERS["hetzner"])
-    manual = (paths.REPO / "docs/opentofu.md").read_text()
+    manual = (paths.REPO / "images/tofu/README.md").read_text()
     [example] = re.findall(r'```hcl\n(module "home".*?)```', manual, re.DOTALL)
     (tofu.modules / "both").mkdir()
     (tofu.modules / "both/main.tf").write_text(example.replace("./muster/images/tofu", ".."))

@@ -1,1 +1,1 @@
-"""Stands in for k0s and k3s where their releases cannot be downloaded. See docs/lab.md."""
+"""Stands in for k0s and k3s where their releases cannot be downloaded. See tests/README.md."""

@@ -28,7 +28,7 @@ fn every_sign_of_every_cause_has_a_line_that_produces_it_and_the_manual_lists_th
             assert_eq!((in_distro, in_step), expected, "{line}");
         }
         let row = format!("| {} | {} |", known.cause, known.fix);
-        assert!(include_str!("../../../docs/diagnosis.md").contains(&row), "the manual lacks: {row}");
+        assert!(include_str!("../../../docs/troubleshooting.md").contains(&row), "the manual lacks: {row}");
     }
 }
 

@@ -107,7 +107,7 @@ layered!(Spec {
     pub kind: Kind,
     /// Lower-case letters, digits and hyphens.
     pub name: ClusterName,
-    /// The Kubernetes distribution. [Talos](talos.md) takes only a few of the fields.
+    /// The Kubernetes distribution. [Talos](spec.md#talos) takes only a few of the fields.
     pub distro: Distro,
     /// A release such as `v1.34.3+k0s.0`, or a channel: `stable`, `latest`, and on k3s also `testing` or a
     /// minor such as `v1.34`. A channel is resolved once; applying the same file again never upgrades.

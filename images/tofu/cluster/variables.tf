@@ -1,4 +1,4 @@
-# Each cloud's module passes these on, and docs/opentofu.md describes them.
+# Each cloud's module passes these on, and images/tofu/README.md describes them.
 
 variable "platform" {
   type = string

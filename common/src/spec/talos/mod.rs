@@ -41,7 +41,7 @@ pub struct TalosSpec {
     pub name: ClusterName,
     pub distro: AnyDistro,
     pub endpoint: Option<Endpoint>,
-    /// Only for [Talos](talos.md): `false` hands out each machine config as it is written.
+    /// Only for [Talos](spec.md#talos): `false` hands out each machine config as it is written.
     #[serde(default = "by_default")]
     pub rewrite_endpoint: bool,
     #[serde(default)]
@@ -58,9 +58,9 @@ fn by_default() -> bool {
 pub struct TalosPool {
     pub role: Role,
     pub count: Option<u32>,
-    /// Only for [Talos](talos.md), which requires it: a file from `talosctl gen config`, relative to the spec.
+    /// Only for [Talos](spec.md#talos), which requires it: a file from `talosctl gen config`, relative to the spec.
     pub machine_config: String,
-    /// Only for [Talos](talos.md): names or addresses of machines that are known beforehand. Each holds a seat.
+    /// Only for [Talos](spec.md#talos): names or addresses of machines that are known beforehand. Each holds a seat.
     #[serde(default)]
     pub addresses: Vec<Endpoint>,
 }

@@ -1,5 +1,5 @@
 variable "pools" {
-  description = "Machines, by the name of the spec's pool. docs/opentofu.md and docs/aws.md describe the fields."
+  description = "Machines, by the name of the spec's pool. images/tofu/README.md describes the fields."
   type = map(object({
     count       = optional(number)
     autoscaling = optional(object({ min = number, max = number, remove_after = optional(string, "10m") }))

@@ -1,4 +1,4 @@
-# Alike for every cloud; see docs/opentofu.md.
+# Alike for every cloud; see images/tofu/README.md.
 
 variable "spec" {
   description = "The path of the cluster's spec. Its `endpoint` and the counts of `pools` are filled in."

@@ -1,5 +1,5 @@
 variable "pools" {
-  description = "Machines, by the name of the spec's pool. docs/opentofu.md and docs/openstack.md describe the fields."
+  description = "Machines, by the name of the spec's pool. images/tofu/README.md describes the fields."
   type = map(object({
     count       = number
     type        = string
