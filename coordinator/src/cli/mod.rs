@@ -15,12 +15,14 @@ mod import;
 mod kubeconfig;
 mod login;
 mod logs;
+mod manual;
 mod nodes;
 pub(crate) mod output;
 mod ports;
 mod recovery;
 mod restore;
 mod rollout;
+mod rotate;
 mod serve;
 mod spec_file;
 mod tokens;
@@ -83,7 +85,7 @@ enum Command {
     Backup(backup::Backup),
     /// Rebuild a cluster from a backup
     Restore(restore::Restore),
-    /// Back up or restore the coordinator itself
+    /// Back up, restore or move the coordinator itself, or rotate its keys
     Coordinator(recovery::CoordinatorCommand),
     /// Supply k3s or k0s binaries where there is no internet
     #[command(subcommand)]
@@ -92,6 +94,10 @@ enum Command {
     Delete(delete::Delete),
     /// Remember a coordinator on another machine
     Login(login::Login),
+    /// Print a script that completes these commands in a shell
+    Completions(manual::Completions),
+    /// Write the man pages into a folder
+    Man(manual::ManPages),
 }
 
 impl Cli {
@@ -122,6 +128,8 @@ impl Cli {
             Command::Coordinator(command) => command.run().await,
             Command::Rollout(command) => command.run().await,
             Command::Login(command) => command.run().await,
+            Command::Completions(command) => command.run(),
+            Command::Man(command) => command.run(),
         }
     }
 }

@@ -18,6 +18,7 @@ mod image;
 mod import;
 mod login;
 mod logs;
+mod manual;
 mod monitoring;
 mod overview;
 mod peers;
