@@ -1,7 +1,8 @@
 //! Puts this release's agents beside the earlier ones, which user-data in the field still names.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use muster_common::digest::Sha256;
@@ -11,24 +12,51 @@ use crate::artifacts::Shelf;
 
 const BUILT_IN: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/muster-agent"));
 
-/// Files named `muster-agent-<arch>` in `more` add to the built-in agent, or replace it.
-pub async fn stock(shelf: &Shelf, more: Option<&Path>) -> Result<BTreeMap<Arch, Sha256>> {
-    let mut agents = BTreeMap::new();
-    if let Some(dir) = more {
-        for arch in Arch::ALL {
-            let path = dir.join(format!("muster-agent-{arch}"));
-            if path.exists() {
-                let shelved = async { shelve(shelf, &std::fs::read(&path)?, *arch).await };
-                agents
-                    .insert(*arch, shelved.await.with_context(|| format!("cannot use {}", path.display()))?);
-            }
-        }
-        ensure!(!agents.is_empty(), "{} holds no muster-agent-amd64, -arm64 or -arm", dir.display());
+/// For each architecture, the first of: `muster-agent-<arch>` in `chosen`, the built-in agent, and the one
+/// that was installed with this program.
+pub async fn stock(shelf: &Shelf, chosen: Option<&Path>) -> Result<BTreeMap<Arch, Sha256>> {
+    let chosen_for = |arch| chosen.map(|dir| dir.join(file_name(arch))).filter(|path| path.exists());
+    if let Some(dir) = chosen {
+        let any = Arch::ALL.iter().any(|&arch| chosen_for(arch).is_some());
+        ensure!(any, "{} holds no muster-agent-amd64, -arm64 or -arm", dir.display());
     }
-    if let Some(arch) = Arch::of_this_build().filter(|arch| !agents.contains_key(arch)) {
-        agents.insert(arch, shelve(shelf, BUILT_IN, arch).await.context("cannot store the built-in agent")?);
+    let mut agents = BTreeMap::new();
+    for &arch in Arch::ALL {
+        let digest = if let Some(path) = chosen_for(arch) {
+            shelve_file(shelf, &path, arch).await?
+        } else if Arch::of_this_build() == Some(arch) {
+            shelve(shelf, BUILT_IN, arch).await.context("cannot store the built-in agent")?
+        } else if let Some(path) = installed(arch) {
+            shelve_file(shelf, &path, arch).await?
+        } else {
+            continue;
+        };
+        agents.insert(arch, digest);
     }
     Ok(agents)
+}
+
+fn file_name(arch: Arch) -> String {
+    format!("muster-agent-{arch}")
+}
+
+/// Where the tarball and the .deb put it. The version keeps out what an earlier release left behind.
+fn installed(arch: Arch) -> Option<PathBuf> {
+    let program = std::env::current_exe().ok()?;
+    let prefix = program.ancestors().nth(2)?;
+    let path = prefix.join(concat!("lib/muster/", env!("CARGO_PKG_VERSION"))).join(file_name(arch));
+    let owner = |path: &Path| path.symlink_metadata().ok().map(|file| file.uid());
+    // Nodes run it as root, and the prefix may be a folder such as /tmp, where anyone can put a file.
+    if owner(&path)? != owner(&program)? {
+        tracing::warn!("{} is not used, since it and muster have different owners", path.display());
+        return None;
+    }
+    Some(path)
+}
+
+async fn shelve_file(shelf: &Shelf, path: &Path, arch: Arch) -> Result<Sha256> {
+    let shelved = async { shelve(shelf, &std::fs::read(path)?, arch).await };
+    shelved.await.with_context(|| format!("cannot use {}", path.display()))
 }
 
 async fn shelve(shelf: &Shelf, agent: &[u8], arch: Arch) -> Result<Sha256> {
