@@ -25,13 +25,16 @@ locals {
     environment  = join("", [for name, value in local.environment : "${name}=\"${replace(value, "/([\"\\\\$`])/", "\\$1")}\"\n"])
   }
 
+  units = {
+    "muster-prepare.service"       = "muster-prepare.service"
+    "muster.service"               = "../../release/muster.service"
+    "muster.service.d/volume.conf" = "volume.conf"
+  }
+
   cloud_config = {
     write_files = concat(
       [for name, text in local.private_files : { path = "${local.settings}/${name}", permissions = "0600", content = replace(text, "\r\n", "\n") }],
-      [
-        for unit in ["muster-prepare.service", "muster.service"] :
-        { path = "/etc/systemd/system/${unit}", permissions = "0644", content = file("${path.module}/${unit}") }
-      ],
+      [for name, source in local.units : { path = "/etc/systemd/system/${name}", permissions = "0644", content = file("${path.module}/${source}") }],
       [{ path = "/etc/profile.d/muster.sh", permissions = "0644", content = "export MUSTER_DATA_DIR=/srv/muster/data\n" }],
     )
     runcmd = [["systemctl", "daemon-reload"], ["systemctl", "enable", "--now", "--no-block", "muster-prepare.service"]]
