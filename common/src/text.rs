@@ -1,7 +1,13 @@
 //! Helpers for text that people read.
 
+const LONGEST_SLIP: usize = 256;
+
 /// The candidate that `word` is most likely a slip for.
 pub fn nearest<'a>(word: &str, candidates: &[&'a str]) -> Option<&'a str> {
+    // The cost grows with the word, which may be a whole request.
+    if word.len() > LONGEST_SLIP {
+        return None;
+    }
     let fold = |text: &str| text.to_lowercase().replace(['-', '_'], "");
     let word = fold(word);
     candidates

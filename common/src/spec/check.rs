@@ -8,6 +8,17 @@ use crate::distro::Role;
 
 /// etcd slows down with every member, and its makers advise no more.
 const MOST_CONTROLLERS: u32 = 7;
+/// Each is checked with all that the cluster has in common.
+const MOST_POOLS: usize = 1000;
+
+/// Before the other checks, whose cost it bounds.
+pub(super) fn is_within_limits(spec: &Spec, problems: &Problems<'_>) -> bool {
+    let fits = spec.pools.len() <= MOST_POOLS;
+    if !fits {
+        problems.error(&Path::of("pools"), format!("a cluster has at most {MOST_POOLS} pools"));
+    }
+    fits
+}
 
 pub(super) fn check(spec: &Spec, problems: &Problems<'_>) {
     check_version(spec, problems);

@@ -71,7 +71,8 @@ pub fn read_with(bytes: &[u8], settings: &[Setting], source: ReadSource<'_>) -> 
     let mut gatherer = Gatherer::new(source);
     let reading = read_document(bytes, &mut |root, problems| {
         let root = &yaml::with_settings(root, settings, problems);
-        let mut spec = yaml::decode::<Spec>(root, problems)?;
+        let mut spec =
+            yaml::decode::<Spec>(root, problems).filter(|it| check::is_within_limits(it, problems))?;
         native::normalize(&mut spec, problems);
         addons::read_values(&mut spec, root);
         check::check(&spec, problems);

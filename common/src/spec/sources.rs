@@ -5,9 +5,24 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::secret::Content;
+use crate::wire::Reason;
 
 /// Every source travels inside a node's assignment, which an agent holds in memory.
 pub const LARGEST_SOURCES: usize = 4 << 20;
+
+/// Each mention of a source is checked by itself.
+const LARGEST_MENTIONS: usize = 256 << 20;
+/// One node's files, with templates filled in. In base64 that is all that an agent reads of an answer.
+const LARGEST_FILES: usize = 48 << 20;
+
+/// Sources and variables can be named many times over, so a small spec can stand for any amount.
+pub(super) fn check_expansion(bytes: usize) -> Result<(), Reason> {
+    if bytes <= LARGEST_FILES {
+        return Ok(());
+    }
+    let cause = format!("the node's files and templates come to more than {} MiB", LARGEST_FILES >> 20);
+    Err(Reason::new(cause).with_fix("give large files a URL as `source`, with its `sha256`"))
+}
 
 /// What each source held when the spec was applied, by the text that names it.
 pub type SourceMap = BTreeMap<String, Source>;
@@ -36,11 +51,12 @@ impl Source {
 pub(super) struct Gatherer<'a> {
     read: ReadSource<'a>,
     pub sources: SourceMap,
+    mentioned: usize,
 }
 
 impl<'a> Gatherer<'a> {
     pub fn new(read: ReadSource<'a>) -> Self {
-        Self { read, sources: SourceMap::new() }
+        Self { read, sources: SourceMap::new(), mentioned: 0 }
     }
 
     pub fn gather(&mut self, name: &str) -> Result<&Source, String> {
@@ -50,6 +66,13 @@ impl<'a> Gatherer<'a> {
                 return Err(format!("the spec's sources come to more than {} MiB", LARGEST_SOURCES >> 20));
             }
             self.sources.insert(name.to_owned(), source);
+        }
+        self.mentioned += self.sources[name].size();
+        if self.mentioned > LARGEST_MENTIONS {
+            let most = LARGEST_MENTIONS >> 20;
+            return Err(format!(
+                "counted each time that they are named, the sources come to over {most} MiB"
+            ));
         }
         Ok(&self.sources[name])
     }

@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::problem::{Path, Problems};
+use super::sources::check_expansion;
 use super::values::is_var_name;
 use crate::text::unknown;
 use crate::wire::{Facts, Reason};
@@ -93,13 +94,16 @@ impl Template {
     }
 
     pub(super) fn expand(&self, value_of: &dyn Fn(&str) -> Result<String, Reason>) -> Result<String, Reason> {
-        (self.pieces().into_iter())
-            .map(|piece| match piece {
-                Piece::Text(text) => Ok(text.to_owned()),
-                Piece::Name(name) => value_of(name),
-                Piece::Unclosed => Err(Reason::new("a template's `{{` is not closed")),
-            })
-            .collect()
+        let mut expanded = String::new();
+        for piece in self.pieces() {
+            match piece {
+                Piece::Text(text) => expanded += text,
+                Piece::Name(name) => expanded += &value_of(name)?,
+                Piece::Unclosed => return Err(Reason::new("a template's `{{` is not closed")),
+            }
+            check_expansion(expanded.len())?;
+        }
+        Ok(expanded)
     }
 }
 

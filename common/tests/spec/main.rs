@@ -4,6 +4,7 @@ mod cloud;
 mod cluster;
 mod enrollment;
 mod host_files;
+mod limits;
 mod network;
 mod ports;
 mod proxy;

@@ -15,12 +15,14 @@ use super::render;
 const WHOLE_ENTRIES: [&str; 5] = ["files", "images", "charts", "volumes", "links"];
 /// Each pass finds up to a hundred faults, or one of form.
 const MOST_PASSES: usize = 200;
+/// In all passes together, so that a large file of faults is refused within seconds.
+const MOST_READ: usize = 8 * spec::LARGEST_SPEC;
 
 /// The way down to a value: for each step its place, and in a map its key.
 type Route = Vec<(usize, Option<String>)>;
 
 pub fn settle(draft: &mut Draft, notes: &mut Notes) -> Result<()> {
-    for _ in 0..MOST_PASSES {
+    for _ in 0..MOST_PASSES.min(MOST_READ / render::spec(draft).len().max(1)).max(1) {
         draft.tidy();
         let problems = problems_of(&as_known_release(draft));
         let refused: Vec<_> = problems.iter().filter(|problem| is_refusal(problem)).collect();

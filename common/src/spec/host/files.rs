@@ -13,7 +13,7 @@ use crate::digest::Sha256;
 use crate::mode::Mode;
 use crate::secret::{Content, Secret};
 use crate::spec::problem::{Path, Problems};
-use crate::spec::sources::{Gatherer, Source, SourceMap, check_url, is_url};
+use crate::spec::sources::{Gatherer, Source, SourceMap, check_expansion, check_url, is_url};
 use crate::spec::template::Template;
 use crate::spec::values;
 use crate::text_type::word_enum;
@@ -159,10 +159,14 @@ fn check_account(path: &Path, name: Option<&str>, problems: &Problems<'_>) {
 }
 
 pub(super) fn resolve(scope: &HostScope<'_>, host: &mut Host) -> Result<(), Reason> {
-    let mut files = BTreeMap::new();
+    let (mut files, mut size) = (BTreeMap::new(), 0);
     for entry in scope.all(|host| &host.files) {
-        let contents = contents(entry, scope.sources).map_err(Reason::new)?;
-        files.extend(contents.into_iter().map(|(path, bytes)| (path, (entry, bytes))));
+        for (path, bytes) in contents(entry, scope.sources).map_err(Reason::new)? {
+            let path_size = path.len();
+            size += path_size + bytes.len();
+            size -= files.insert(path, (entry, bytes)).map_or(0, |(_, replaced)| path_size + replaced.len());
+            check_expansion(size)?;
+        }
     }
     for path in files.keys() {
         let is_file = |above: &&str| files.get(*above).is_some_and(|(entry, _)| !entry.folder);
@@ -180,8 +184,10 @@ pub(super) fn resolve(scope: &HostScope<'_>, host: &mut Host) -> Result<(), Reas
             0o644
         };
         if entry.template {
-            bytes =
-                scope.values.expand(&Template(String::from_utf8_lossy(&bytes).into_owned()))?.into_bytes();
+            let filled = scope.values.expand(&Template(String::from_utf8_lossy(&bytes).into_owned()))?;
+            size = size - bytes.len() + filled.len();
+            check_expansion(size)?;
+            bytes = filled.into_bytes();
         }
         let account = |name: &Option<String>| name.clone().unwrap_or_else(|| "0".to_owned());
         host.files.push(File {
