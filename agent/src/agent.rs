@@ -8,10 +8,12 @@ use muster_common::wire::{Artifact, Delivery, Facts, Identity};
 use tokio::sync::{Notify, watch};
 
 use crate::distro::unpack::{Unpacking, unpack};
+use crate::halt::reason_of;
+use crate::host::scripts;
 use crate::link::Link;
-use crate::progress::Board;
-use crate::state::{self, Config, Life, Record, Store};
-use crate::system::{Root, facts};
+use crate::progress::{Board, Standstill};
+use crate::state::{self, Config, Damaged, Life, Record, Store};
+use crate::system::{Root, facts, fs};
 use crate::{backup, certificates, cloud, drift, kube, link, logs, node, preflight, tunnel, update};
 
 /// Runs until it is dropped. Only a machine whose state cannot be read makes it return.
@@ -20,9 +22,13 @@ pub async fn run(root: Root) -> Result<()> {
     let _lock = store.lock()?;
     let config: Config =
         store.load(state::CONFIG)?.context("the agent is not set up; run `muster-agent install` first")?;
-    let agent = Agent::load(root, store)?;
+    let record: Record = store.load(state::RECORD)?.unwrap_or_default();
+    let link = Link::new(config, &root, &store, &record)?;
+    let agent = Agent::load(root, store, record)?;
     backup::tidy(&agent);
-    let link = Link::new(config, &agent.root, &agent.store)?;
+    if let Err(error) = scripts::end_orphans(&agent.root, &agent.store) {
+        agent.board.log(&format!("cannot end the scripts of an earlier run: {error:#}"));
+    }
     tokio::join!(
         // Coordinator to `inbox`.
         link::receive(&agent, &link),
@@ -62,6 +68,19 @@ pub async fn run(root: Root) -> Result<()> {
     Ok(())
 }
 
+/// Waits out a damaged file or a full disk. An exit would be told only to the log, and once a second.
+pub(crate) async fn run_once_it_can(root: &Root) -> Result<()> {
+    let mut standstill = Standstill::new(root);
+    loop {
+        match Box::pin(run(root.clone())).await {
+            Err(error) if error.is::<Damaged>() || fs::is_disk_full(&error) => {
+                standstill.wait(reason_of(&error)).await
+            }
+            ended => return ended,
+        }
+    }
+}
+
 /// The latest word from the coordinator.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Inbox {
@@ -94,15 +113,16 @@ pub(crate) struct Agent {
 }
 
 impl Agent {
-    fn load(root: Root, store: Store) -> Result<Self> {
-        let record: Record = store.load(state::RECORD)?.unwrap_or_default();
-        let delivery: Option<Delivery> = store.load(state::ASSIGNMENT)?;
+    fn load(root: Root, store: Store, record: Record) -> Result<Self> {
+        let delivery: Option<Delivery> = store.load_unless_damaged(state::ASSIGNMENT)?;
         let name = store.load::<Identity>(state::IDENTITY)?.map(|identity| identity.name);
         let cloud = cloud::Lookout::new(&root, &store);
         let board = Board::new(&root, &store, Facts { cloud: cloud.facts(), ..facts::gather(&root)? }, name);
         board.take_record(&record);
         if let Some(delivery) = &delivery {
             board.take_assignment(&delivery.assignment);
+        } else if store.path(state::ASSIGNMENT).exists() {
+            board.log("the stored assignment is damaged, and is fetched again");
         }
         Ok(Self {
             inbox: watch::Sender::new(Inbox { delivery: delivery.map(Rc::new), ..Inbox::default() }),

@@ -5,7 +5,8 @@ use std::time::Duration;
 use muster_common::wire::Reason;
 
 use crate::diagnosis;
-use crate::system::CommandFailed;
+use crate::state::Damaged;
+use crate::system::{CommandFailed, fs};
 
 /// How often to look for something that may appear at any moment.
 pub const SOON: Duration = Duration::from_millis(200);
@@ -50,6 +51,18 @@ impl Halt {
 impl From<anyhow::Error> for Halt {
     fn from(error: anyhow::Error) -> Self {
         Self::from_error(&error, "correct this on the node or in the spec; the agent keeps trying")
+    }
+}
+
+/// What an error says, and what to do about it if it is a full disk or a damaged state file.
+pub fn reason_of(error: &anyhow::Error) -> Reason {
+    let symptom = format!("{error:#}");
+    match (error.downcast_ref::<Damaged>(), diagnosis::of_step(&symptom, &[])) {
+        (Some(damaged), _) => {
+            Reason::new(format!("{symptom}, so the agent changes nothing")).with_fix(damaged.fix())
+        }
+        (_, Some(known)) if fs::is_disk_full(error) => known.explain(&symptom),
+        _ => Reason::new(symptom),
     }
 }
 

@@ -8,11 +8,14 @@ use muster_common::endpoint::CoordinatorUrl;
 use muster_common::token::EnrollmentToken;
 use muster_common::wire::{Identity, ProxyServer};
 
+use crate::halt::reason_of;
 use crate::init::{AGENT_SERVICE, Kind, Service, Unit};
+use crate::progress::Standstill;
 use crate::state::{self, Config, Record, Store};
 use crate::system::programs::Folders;
 use crate::system::{Root, fs, programs, selinux};
 
+#[derive(Clone)]
 pub struct Request {
     pub urls: Vec<CoordinatorUrl>,
     pub ca_sha256: Sha256,
@@ -24,8 +27,18 @@ pub struct Request {
     pub bin_dir: Option<String>,
 }
 
-/// Returns what to tell the person who asked.
+/// Returns what to tell the person who asked. It waits out a full disk, since user-data runs only once.
 pub async fn install(root: &Root, request: Request) -> Result<String> {
+    let mut standstill = Standstill::new(root);
+    loop {
+        match try_to_install(root, request.clone()).await {
+            Err(error) if fs::is_disk_full(&error) => standstill.wait(reason_of(&error)).await,
+            outcome => return outcome,
+        }
+    }
+}
+
+async fn try_to_install(root: &Root, request: Request) -> Result<String> {
     let service = Service::new(root, AGENT_SERVICE)?;
     let store = Store::open(root)?;
     let config = Config {
@@ -47,11 +60,12 @@ pub async fn install(root: &Root, request: Request) -> Result<String> {
     selinux::restore_label(root, &root.at(&program))
         .await
         .context("cannot give the agent its SELinux label")?;
-    let new_config = store.load(state::CONFIG)?.as_ref() != Some(&config);
+    let new_config = store.load_unless_damaged(state::CONFIG)?.as_ref() != Some(&config);
     let new_token = member.is_none()
         && fs::read(&store.path(state::TOKEN))?.as_deref() != Some(token.expose().as_bytes());
+    let damaged_identity = member.is_none() && store.path(state::IDENTITY).exists();
 
-    if new_program || new_folder || new_config || new_token {
+    if new_program || new_folder || new_config || new_token || damaged_identity {
         service.stop().await?;
         let stored = store_settings(&store, &config, token.expose());
         if stored.is_err() && service.is_defined() {
@@ -87,12 +101,14 @@ fn membership(store: &Store, wanted: &Config) -> Result<Option<Identity>> {
         );
         return Ok(None);
     }
-    let identity: Option<Identity> = store.load(state::IDENTITY)?;
-    if let (Some(node), Some(present)) = (&identity, store.load::<Config>(state::CONFIG)?) {
+    // Without it, the token and the node's own key get it the same identity again.
+    let identity: Option<Identity> = store.load_unless_damaged(state::IDENTITY)?;
+    let present = store.load_unless_damaged::<Config>(state::CONFIG)?;
+    if let Some(present) = present.filter(|_| store.path(state::IDENTITY).exists() || record.life.is_some()) {
         ensure!(
             present.ca_sha256 == wanted.ca_sha256,
-            "this machine is node {} of another coordinator (CA {}); nothing was changed. Remove the node there first",
-            node.name,
+            "this machine is {} of another coordinator (CA {}); nothing was changed. Remove the node there first",
+            identity.as_ref().map_or("a node".to_owned(), |node| format!("node {}", node.name)),
             present.ca_sha256
         );
     }
@@ -114,6 +130,7 @@ fn store_settings(store: &Store, config: &Config, token: &str) -> Result<Option<
     store.save(state::CONFIG, config)?;
     if member.is_none() {
         fs::ensure(&store.path(state::TOKEN), token.as_bytes(), 0o600)?;
+        store.remove(state::IDENTITY)?;
     }
     Ok(member)
 }

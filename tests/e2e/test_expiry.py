@@ -76,6 +76,7 @@ def put_in_storage(cluster: Cluster, node: Node, controller: Node) -> None:
     request = {"csr": csr.public_bytes(pki.PEM).decode()}
     credentials = ("--cert", "/run/node.crt", "--key", f"{STATE}/node.key")
     identity["content"] = in_the_past(cluster, node, "/agent/v1/renew", request, *credentials)
+    identity.pop("sha256", None)
     node.run("tee", f"{STATE}/identity.json", stdin=json.dumps(identity))
     file, authority = KUBELET[cluster.distro.name]
     node.run("tee", file, stdin=expired_copy(node.read(file), controller, authority))

@@ -81,6 +81,8 @@ async fn place_checked(download: &Path, home: &Path, target: &Path, version: &Ve
     fs::unblocked(move || stage(&from, &to)).await?;
     check_version(&staged, version).await?;
     fs::rename(&staged, target).with_context(|| format!("cannot write {}", target.display()))?;
+    // After a run that was cut off just here, both are names of one file, and a rename leaves both.
+    fs::remove(&staged)?;
     let _ = std::fs::remove_dir(fs::parent(&staged));
     Ok(())
 }

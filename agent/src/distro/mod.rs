@@ -6,6 +6,7 @@ pub mod bundles;
 pub mod containers;
 pub mod family;
 pub mod gate;
+pub mod integrity;
 pub mod k0s;
 pub mod k3s;
 pub mod payload;

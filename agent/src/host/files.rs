@@ -7,12 +7,11 @@ mod labels;
 #[cfg(test)]
 mod tests;
 
-use std::io::{self, Read};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use batch::Batch;
-use muster_common::digest::{Hasher, Sha256};
 use muster_common::mode::Mode;
 use muster_common::wire::File;
 use tree::{Access, Found, Kind, Tree, in_the_way};
@@ -40,7 +39,7 @@ pub async fn apply(job: &Job<'_>, early: bool) -> Result<(), Halt> {
         return Ok(());
     }
     let (mut tree, mut ids, mut edits) = (Tree::new(job.root), Ids::default(), Vec::new());
-    for file in files {
+    for &file in &files {
         let owner = Owner {
             user: ids.of(job, file, "user", &file.owner).await?,
             group: ids.of(job, file, "group", &file.group).await?,
@@ -58,6 +57,9 @@ pub async fn apply(job: &Job<'_>, early: bool) -> Result<(), Halt> {
     }
     if !job.dry_run {
         write(job, &mut edits).await?;
+        // Also those of a run that was cut off once its files were in place.
+        let mut remotes = files.iter().filter_map(|file| file.remote.as_ref());
+        remotes.try_for_each(|remote| fs::remove(&job.download_of(remote)))?;
     }
     for Edit { file, detail, .. } in edits {
         job.changed(if file.folder { "folder" } else { "file" }, &file.path, detail);
@@ -87,8 +89,7 @@ async fn write(job: &Job<'_>, edits: &mut [Edit<'_>]) -> Result<(), Halt> {
             batch.write(path, &file.content.0, *access)?;
         }
     }
-    batch.commit().await?;
-    Ok(edits.iter().filter_map(|edit| edit.download.as_deref()).try_for_each(fs::remove)?)
+    batch.commit().await
 }
 
 async fn compare_file(tree: &mut Tree<'_>, file: &File, access: Access) -> Result<Vec<String>, Halt> {
@@ -102,8 +103,7 @@ async fn compare_file(tree: &mut Tree<'_>, file: &File, access: Access) -> Resul
     }
     let same = match &file.remote {
         Some(remote) => {
-            let present = tree.open(path)?;
-            let digest = fs::unblocked(move || Ok(digest(present)?)).await;
+            let digest = fs::digest(tree.open(path)?).await;
             digest.with_context(|| format!("cannot read {}", file.path))? == remote.sha256
         }
         None => found.size == file.content.0.len() as u64 && tree.read(path, found.size)? == file.content.0,
@@ -138,16 +138,6 @@ fn compare_access(found: &Found, file: &File, wanted: Access) -> Vec<String> {
         differences.push(format!("owner {}:{} to {}:{}", owner.user, owner.group, file.owner, file.group));
     }
     differences
-}
-
-pub(super) fn digest(mut file: std::fs::File) -> io::Result<Sha256> {
-    let (mut hasher, mut buffer) = (Hasher::default(), vec![0; 64 << 10]);
-    loop {
-        match file.read(&mut buffer)? {
-            0 => return Ok(hasher.finish()),
-            length => hasher.update(&buffer[..length]),
-        }
-    }
 }
 
 /// The numbers of the users and groups that have been looked up.

@@ -14,7 +14,7 @@ use serde::Serialize;
 
 use crate::halt::Halt;
 use crate::state::Store;
-use crate::system::Root;
+use crate::system::{Root, fs};
 
 pub type Later<'a, T> = Pin<Box<dyn Future<Output = T> + 'a>>;
 
@@ -98,10 +98,14 @@ impl Job<'_> {
 
     /// A private file with the verified bytes, for the caller to move or remove.
     pub async fn fetch(&self, remote: &Remote) -> Result<PathBuf, Halt> {
-        let path = self.store.path("downloads").join(remote.sha256.to_string());
-        if !path.exists() {
+        let path = self.download_of(remote);
+        if !fs::keep_if_whole(&path, remote.sha256).await? {
             self.surroundings.download(remote, &path).await?;
         }
         Ok(path)
+    }
+
+    pub fn download_of(&self, remote: &Remote) -> PathBuf {
+        self.store.path("downloads").join(remote.sha256.to_string())
     }
 }

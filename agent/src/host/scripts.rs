@@ -10,10 +10,14 @@ pub use hooks::{
 };
 use muster_common::digest::Sha256;
 use muster_common::secret::Secret;
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
 
 use super::Job;
 use crate::halt::Halt;
-use crate::system::{Command, fs};
+use crate::state::Store;
+use crate::system::processes::Process;
+use crate::system::{Command, Root, fs};
 
 /// Runs each script that has not yet succeeded with this text.
 pub async fn apply(job: &Job<'_>) -> Result<(), Halt> {
@@ -77,6 +81,22 @@ async fn execute(job: &Job<'_>, script: &Secret, stem: &Path) -> Result<()> {
     let shell = Command::new(&job.root.at("/bin/sh")).arg("-e").arg(&source.0);
     let shell = shell.envs(&job.surroundings.proxy_environment()).envs(&job.host.run_environment);
     shell.logging_to(log).without_time_limit().run().await.map(drop)
+}
+
+/// Ends the scripts of an agent that was killed, so that none runs beside its own repetition.
+pub fn end_orphans(root: &Root, store: &Store) -> Result<()> {
+    let mut sources = fs::list(&store.path("run"))?;
+    sources.retain(|path| path.extension().is_some_and(|ending| ending == "sh"));
+    for source in sources {
+        for process in Process::all(root)? {
+            if matches!(&process.arguments(root)[..], [_, flag, file, ..] if flag == "-e" && source == Path::new(file))
+            {
+                let _ = killpg(Pid::from_raw(process.id.cast_signed()), Signal::SIGKILL);
+            }
+        }
+        fs::remove(&source)?;
+    }
+    Ok(())
 }
 
 /// A script's file, which goes however the script ends.

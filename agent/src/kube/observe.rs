@@ -15,7 +15,7 @@ use super::readiness::{AwaitsAddon, Lease, Node, failing_checks};
 use super::{Subject, node_path};
 use crate::agent::{Agent, follow};
 use crate::diagnosis::LogWatch;
-use crate::distro::{Layout, gate, k0s, registries};
+use crate::distro::{Layout, gate, integrity, k0s, registries};
 use crate::init::Service;
 use crate::net::Request;
 use crate::progress::Condition;
@@ -52,6 +52,7 @@ pub async fn observe(agent: &Agent) {
             seen_running: Instant::now(),
             exits: 0,
             admits: false,
+            binary_checked: false,
             unready_since: Instant::now(),
             log: None,
             watch: None,
@@ -73,6 +74,8 @@ struct Observer<'a> {
     exits: u32,
     /// This process has been seen to admit joiners.
     admits: bool,
+    /// Since the distro was last ready.
+    binary_checked: bool,
     unready_since: Instant,
     log: Option<(Instant, Vec<String>)>,
     watch: Option<LogWatch>,
@@ -89,6 +92,7 @@ impl Observer<'_> {
             match outcome.and_then(|()| self.agent.remember_of_life(|life| life.was_ready = true)) {
                 Ok(()) => {
                     (self.exits, self.log, self.watch, self.unready_since) = (0, None, None, Instant::now());
+                    self.binary_checked = false;
                     board.mark(&Step::READY, StepState::Done);
                     let (state, step) = (NodeState::Ready, Step::READY);
                     (Condition { state, step, reason: None, log: Vec::new(), known: None }, WHILE_READY)
@@ -128,6 +132,9 @@ impl Observer<'_> {
         }
         let absent = self.process.is_none() && self.seen_running.elapsed() > ABSENT;
         let crashing = self.exits >= 2;
+        if (crashing || absent) && !self.binary_checked {
+            self.binary_checked = integrity::check(self.agent).await.is_ok();
+        }
         let was_ready = self.agent.record().life.is_some_and(|life| life.was_ready && life.trial.is_none());
         let state = match (was_ready, crashing || absent) {
             (true, _) => NodeState::Degraded,

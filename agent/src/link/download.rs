@@ -28,8 +28,8 @@ pub enum Download {
     Done,
 }
 
-/// A file has this name only once its digest has been checked. It lies beside its final place, so that
-/// installing it copies nothing even where /var is a filesystem of its own.
+/// A file has this name only once its digest has been checked, and a later run checks it again. It lies beside
+/// its final place, so that installing it copies nothing even where /var is a filesystem of its own.
 pub fn downloaded_file(root: &Root, artifact: &Artifact) -> Result<PathBuf> {
     Ok(root.at(programs::writable_folder(root)?).join(".muster-downloads").join(artifact.sha256.to_string()))
 }
@@ -103,7 +103,7 @@ async fn fetch(
     kept: &mut Option<Partial>,
     on_answer: &dyn Fn(),
 ) -> Result<(), Trouble> {
-    if target.exists() || baked::take(&link.root, sha256, target).await {
+    if fs::keep_if_whole(target, sha256).await? || baked::take(&link.root, sha256, target).await {
         return Ok(());
     }
     let mut partial = match kept.take() {

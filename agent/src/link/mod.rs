@@ -12,7 +12,7 @@ mod upload;
 use std::cell::{Cell, RefCell};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 pub use download::{Download, download, downloaded_file};
 use hyper::StatusCode;
 use hyper::header::{CONNECTION, UPGRADE};
@@ -29,7 +29,7 @@ pub use session::Session;
 use tokio::sync::watch;
 
 use crate::net::Request;
-use crate::state::{self, Config, Store};
+use crate::state::{self, Config, Damaged, Record, Store};
 use crate::system::{Root, fs, hardware};
 
 pub struct Link {
@@ -61,24 +61,25 @@ pub struct Link {
 }
 
 impl Link {
-    pub fn new(config: Config, root: &Root, store: &Store) -> Result<Self> {
+    pub fn new(config: Config, root: &Root, store: &Store, record: &Record) -> Result<Self> {
         let identity: Option<Identity> = store.load(state::IDENTITY)?;
+        let is_node = identity.is_some() || record.life.is_some();
         let path = store.path(state::KEY);
-        let (here, mut home) = (hardware::mark(root), store.load::<Option<Mark>>(state::HARDWARE)?.flatten());
+        let here = hardware::mark(root);
+        let mut home = store.load_unless_damaged::<Option<Mark>>(state::HARDWARE)?.flatten();
         // An image was made before its agent could enroll, and every clone has this key.
-        if identity.is_none() && here.zip(home).is_some_and(|(here, home)| here != home) {
+        if !is_node && here.zip(home).is_some_and(|(here, home)| here != home) {
             fs::remove(&path)?;
         }
         if !path.exists() || home.is_none() {
             home = here;
             store.save(state::HARDWARE, &home)?;
         }
-        let key = match fs::read(&path)? {
-            Some(pem) => KeyPair::from_pem(&String::from_utf8_lossy(&pem))
-                .ok()
-                .with_context(|| format!("{} is damaged", path.display()))?,
-            None => {
-                anyhow::ensure!(identity.is_none(), "this node has enrolled, but {} is gone", path.display());
+        let key = match fs::read(&path)?.map(|pem| KeyPair::from_pem(&String::from_utf8_lossy(&pem))) {
+            Some(Ok(key)) => key,
+            Some(Err(_)) if is_node => bail!(Damaged::new(&path, "damaged")),
+            None if is_node => bail!(Damaged::new(&path, "gone, though this node has enrolled")),
+            _ => {
                 // On disk before it is used: after a lost answer, the same key must ask again.
                 // P-256, which its coordinator checks ten times as fast as the library's default.
                 let key =

@@ -6,7 +6,7 @@ use std::time::Duration;
 use hyper::StatusCode;
 use muster_common::digest::Sha256;
 use muster_common::timestamp::Timestamp;
-use muster_common::wire::{Delivery, Pending, Reason, RefusalCode, Step, StepState, route};
+use muster_common::wire::{Delivery, NodeState, Pending, Reason, RefusalCode, Step, StepState, route};
 use tokio::time::Instant;
 
 use super::Link;
@@ -16,7 +16,9 @@ use super::session::{Session, explain_dates};
 use super::trouble::Trouble;
 use crate::agent::{Agent, Inbox};
 use crate::backoff::{Backoff, EAGER, PATIENT};
+use crate::halt::reason_of;
 use crate::net::Request;
+use crate::progress::Condition;
 use crate::state;
 
 /// Keeps a coordinator that answers at once with no news from being asked in a tight loop.
@@ -139,8 +141,11 @@ impl Receiver<'_> {
         if let Some(complaint) = &complaint {
             agent.board.alert(complaint);
         } else if !fresh || disowned || held.as_deref() != Some(&delivery) {
+            agent.store.save(state::ASSIGNMENT, &delivery).inspect_err(|error| {
+                let failure = Condition::new(NodeState::Failed, state::STEP, reason_of(error));
+                agent.board.post(|posts| posts.unstored = Some(failure));
+            })?;
             agent.board.take_assignment(&delivery.assignment);
-            agent.store.save(state::ASSIGNMENT, &delivery)?;
             agent.inbox.send_replace(Inbox {
                 delivery: Some(Rc::new(delivery)),
                 fresh: true,
@@ -148,7 +153,7 @@ impl Receiver<'_> {
             });
         }
         self.have = Some(tag);
-        agent.board.post(|posts| (posts.link, posts.wrong_clock) = (complaint, false));
+        agent.board.post(|posts| (posts.link, posts.wrong_clock, posts.unstored) = (complaint, false, None));
         Ok(())
     }
 

@@ -7,6 +7,7 @@ use muster_common::wire::{Reason, Refusal, RefusalCode};
 use rustls::CertificateError;
 
 use crate::backoff::{Backoff, part_of};
+use crate::halt::reason_of;
 use crate::net::Response;
 
 /// A mistaken `Retry-After` must not silence a node for long.
@@ -89,7 +90,7 @@ impl Trouble {
                 ),
             Self::Unreachable(why) => Reason::new(format!("cannot reach the coordinator at {why}"))
                 .with_fix("check that it runs, and this machine's network; the agent keeps trying"),
-            Self::Other(error) => Reason::new(format!("{error:#}")),
+            Self::Other(error) => reason_of(error),
         }
     }
 }

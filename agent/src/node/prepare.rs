@@ -13,6 +13,7 @@ use crate::distro::{binary, bundles, family, preflight};
 use crate::halt::Halt;
 use crate::host::{Job, Stage, network};
 use crate::image::baked;
+use crate::link::downloaded_file;
 use crate::state::{Basis, Installed};
 use crate::system::{fs, programs};
 
@@ -46,6 +47,7 @@ impl Node<'_> {
             installed.as_ref().is_none_or(|installed| staging::lacks(agent, assignment, installed, artifact))
         };
         announce(&agent.wanted, wanted.as_ref().ok().copied().filter(lacking));
+        let in_use = wanted.as_ref().ok().copied().filter(|artifact| !lacking(artifact));
 
         let setup = ready(&assignment.setup, Step::VOLUMES)?;
         if let Ok(binary) = &wanted {
@@ -79,6 +81,10 @@ impl Node<'_> {
             None => self.obtain_binary(assignment, wanted?).await?,
         };
         let finish = async {
+            if let Some(artifact) = in_use {
+                // The agent may have been cut off between using its download and discarding it.
+                let _ = downloaded_file(root, &artifact).and_then(|file| staging::discard(agent, &file));
+            }
             binary::verify_label(root, &binary.path).await?;
             Ok(binary::add_links(root, &binary.path, assignment.distro)?)
         };
@@ -185,7 +191,8 @@ async fn install(
         record.owned.insert(assignment.distro);
         record.installed = None;
     })?;
-    binary::install(&agent.root, file, &path, &assignment.version).await?;
+    let placed = binary::install(&agent.root, file, &path, &assignment.version).await;
+    staging::discard_if_damaged(placed, file, &artifact).await?;
     let installed = Installed { sha256: artifact.sha256, path };
     agent.remember(|record| record.installed = Some(installed.clone()))?;
     staging::discard(agent, file)?;

@@ -28,13 +28,18 @@ pub fn downloaded(
 ) -> Result<Option<PathBuf>, Stopped> {
     let file = downloaded_file(&agent.root, artifact).map_err(at(Step::DOWNLOAD))?;
     match &*agent.downloaded.borrow() {
-        _ if file.exists() => Ok(Some(file)),
+        Download::Done if file.exists() => Ok(Some(file)),
+        Download::Done => {
+            // It has gone since, so the download starts over.
+            agent.wanted.send_modify(|_| {});
+            Ok(None)
+        }
         Download::Troubled(reason) => {
             let cause =
                 format!("cannot download {} {}: {}", assignment.distro, assignment.version, reason.cause);
             Err(at(Step::DOWNLOAD)(Halt::until_told(Reason { cause, fix: reason.fix.clone() })))
         }
-        _ => Ok(None),
+        Download::UnderWay => Ok(None),
     }
 }
 
@@ -43,6 +48,18 @@ pub fn discard(agent: &Agent, download: &Path) -> anyhow::Result<()> {
     fs::remove(download)?;
     let _ = std::fs::remove_dir(fs::parent(download));
     Ok(())
+}
+
+/// If `placed` is a failure that damage to the download explains, the next pass fetches it again.
+pub async fn discard_if_damaged(
+    placed: Result<(), Halt>,
+    download: &Path,
+    artifact: &Artifact,
+) -> Result<(), Halt> {
+    if placed.is_err() {
+        fs::keep_if_whole(download, artifact.sha256).await?;
+    }
+    placed
 }
 
 impl Node<'_> {
@@ -61,9 +78,8 @@ impl Node<'_> {
                 self.staging = true;
                 return Ok(None);
             };
-            binary::add_spare(&agent.root, &file, &next, &assignment.version)
-                .await
-                .map_err(at(Step::INSTALL))?;
+            let added = binary::add_spare(&agent.root, &file, &next, &assignment.version).await;
+            discard_if_damaged(added, &file, artifact).await.map_err(at(Step::INSTALL))?;
             discard(agent, &file).map_err(at(Step::INSTALL))?;
         }
         Ok(Some(next))

@@ -40,6 +40,8 @@ impl Condition {
 pub struct Posts {
     pub name: Option<NodeName>,
     pub generation: Generation,
+    /// Why the latest assignment could not be stored. It is shown in place of all else.
+    pub unstored: Option<Condition>,
     /// What the agent is doing or held up by. It is shown in place of `health`.
     pub work: Option<Condition>,
     /// How the distro is, once it has been started.
@@ -70,7 +72,8 @@ impl Posts {
     }
 
     fn condition(&self) -> Condition {
-        let shown = self.work.as_ref().or(self.closing_now()).or(self.health.as_ref());
+        let shown =
+            self.unstored.as_ref().or(self.work.as_ref()).or(self.closing_now()).or(self.health.as_ref());
         let mut condition = shown.cloned().unwrap_or_else(|| {
             let (state, step, cause) = match self.name {
                 None => (NodeState::Pending, Step::ENROLL, "enrolling with the coordinator"),

@@ -3,9 +3,11 @@
 mod board;
 mod console;
 mod mask;
+mod standstill;
 mod status;
 mod timings;
 
 pub use board::{Board, Condition, Posts, sentence};
 pub use mask::Mask;
+pub use standstill::Standstill;
 pub use status::Status;

@@ -1,15 +1,18 @@
 //! What the agent keeps across restarts, in a folder that only root can enter.
 
+mod document;
 mod record;
 
 use std::fs::File;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail};
+pub use document::Damaged;
 use muster_common::digest::Sha256;
 use muster_common::endpoint::CoordinatorUrl;
 use muster_common::secret::Secret;
+use muster_common::wire::Step;
 use nix::errno::Errno;
 use nix::fcntl::{Flock, FlockArg};
 pub use record::{Basis, Installed, Launch, Life, Record, Retreat, Trial};
@@ -19,8 +22,9 @@ use serde::{Deserialize, Serialize};
 use crate::system::{Root, fs};
 
 const FOLDER: &str = "/var/lib/muster";
-/// Raised when an older agent would misread a document. An agent on probation must write the old one's.
-const FORMAT: u32 = 1;
+
+/// What a node is held up at while it cannot read or write these files.
+pub const STEP: Step = Step::named("state");
 
 pub const CONFIG: &str = "config.json";
 pub const TOKEN: &str = "token";
@@ -43,12 +47,6 @@ pub struct Config {
     /// The URL of the proxy that user-data named.
     #[serde(default)]
     pub proxy: Option<Secret>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Document<T> {
-    format: u32,
-    content: T,
 }
 
 #[derive(Debug, Clone)]
@@ -90,25 +88,22 @@ impl Store {
 
     pub fn load<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
         let path = self.path(name);
-        let Some(bytes) = fs::read(&path)? else { return Ok(None) };
-        // The parser's own message may quote a secret.
-        let damaged =
-            |error: serde_json::Error| anyhow!("{} is damaged at byte {}", path.display(), error.column());
-        let Document::<serde::de::IgnoredAny> { format, .. } =
-            serde_json::from_slice(&bytes).map_err(damaged)?;
-        ensure!(format <= FORMAT, "{} was written by a newer agent (format {format})", path.display());
-        Ok(Some(serde_json::from_slice::<Document<T>>(&bytes).map_err(damaged)?.content))
+        fs::read(&path)?.map(|bytes| document::decode(&path, &bytes)).transpose()
+    }
+
+    /// For what can be had again.
+    pub fn load_unless_damaged<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
+        self.load(name).or_else(|error| if error.is::<Damaged>() { Ok(None) } else { Err(error) })
     }
 
     /// Returns once the document is on disk.
     pub fn save<T: Serialize>(&self, name: &str, content: &T) -> Result<()> {
-        fs::ensure(&self.path(name), &serde_json::to_vec(&Document { format: FORMAT, content })?, 0o600)
-            .map(drop)
+        fs::ensure(&self.path(name), &document::encode(content)?, 0o600).map(drop)
     }
 
     /// Saves what is not worth a wait for the disk, or a failure.
     pub fn note<T: Serialize>(&self, name: &str, content: &T) {
-        if let Ok(bytes) = serde_json::to_vec(&Document { format: FORMAT, content }) {
+        if let Ok(bytes) = document::encode(content) {
             let _ = fs::publish(&self.path(name), &bytes);
         }
     }

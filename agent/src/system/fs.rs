@@ -1,11 +1,13 @@
 //! Writing files so that a power cut leaves the old bytes or the new, and nobody reads them early.
 
 use std::fs::{self, DirBuilder, File, OpenOptions, Permissions};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use muster_common::digest::{Hasher, Sha256};
+use nix::errno::Errno;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Owner {
@@ -20,6 +22,32 @@ pub fn read(path: &Path) -> Result<Option<Vec<u8>>> {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         Err(error) => Err(error).with_context(|| format!("cannot read {}", path.display())),
     }
+}
+
+/// Beside the agent's thread and in small pieces, so that it costs neither time nor memory.
+pub async fn digest(mut file: File) -> Result<Sha256> {
+    unblocked(move || {
+        let (mut hasher, mut buffer) = (Hasher::default(), vec![0; 64 << 10]);
+        loop {
+            match file.read(&mut buffer)? {
+                0 => return Ok(hasher.finish()),
+                length => hasher.update(&buffer[..length]),
+            }
+        }
+    })
+    .await
+}
+
+/// Says whether the file is there with this digest, and removes one that has another.
+pub async fn keep_if_whole(path: &Path, expected: Sha256) -> Result<bool> {
+    let Ok(file) = File::open(path) else { return Ok(false) };
+    let is_whole = digest(file).await.is_ok_and(|found| found == expected);
+    if is_whole { Ok(true) } else { remove(path).map(|()| false) }
+}
+
+/// By its words, since an error may sum up several others.
+pub fn is_disk_full(error: &anyhow::Error) -> bool {
+    format!("{error:#}").contains(Errno::ENOSPC.desc())
 }
 
 /// What a folder holds, in order; nothing if it does not exist.
@@ -75,8 +103,8 @@ pub fn copy(from: &Path, to: &Path, mode: u32) -> Result<()> {
 /// Replaces a file without waiting for the disk, for what a power cut may lose.
 pub fn publish(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let temporary = temporary_name(path);
-    create_private(&temporary)?.write_all(bytes)?;
-    fs::rename(temporary, path)
+    let written = create_private(&temporary)?.write_all(bytes).and_then(|()| fs::rename(&temporary, path));
+    written.inspect_err(|_| drop(fs::remove_file(&temporary)))
 }
 
 /// Makes a new, empty file that only its owner can open. A link in its place is not followed.

@@ -58,6 +58,13 @@ impl Machine {
         fs::write(path, text).unwrap();
     }
 
+    /// Changes one of the agent's documents, and takes off its digest.
+    pub fn amend(&self, path: &str, from: &str, to: &str) {
+        let text = self.root.text(path);
+        let content = text.rsplit_once(r#","sha256":"#).unwrap().0;
+        self.write(path, &(content.replace(from, to) + "}"));
+    }
+
     pub fn has(&self, path: &str) -> bool {
         self.root.at(path).symlink_metadata().is_ok()
     }

@@ -52,8 +52,7 @@ impl Scene {
     async fn first_coordinator(&self) -> Arc<Server> {
         let first = self.server.listen_beside("127.0.0.1:0").await;
         let path = format!("/var/lib/muster/{}", crate::state::CONFIG);
-        let config = self.machine.root.text(&path).replace(":1\"", &format!(":{}\"", first.port));
-        self.machine.write(&path, &config);
+        self.machine.amend(&path, ":1\"", &format!(":{}\"", first.port));
         first
     }
 }
@@ -177,7 +176,7 @@ async fn two_loops_that_meet_one_failure_pass_over_one_url() {
     let first = scene.first_coordinator().await;
     let store = Store::open(&scene.machine.root).unwrap();
     let config = store.load(crate::state::CONFIG).unwrap().unwrap();
-    let link = crate::link::Link::new(config, &scene.machine.root, &store).unwrap();
+    let link = crate::link::Link::new(config, &scene.machine.root, &store, &Default::default()).unwrap();
     let time = crate::net::Request::get(route::TIME);
     let mut sessions = [(); 2].map(|()| crate::link::Session::new(&link));
     for busy in [false, true] {

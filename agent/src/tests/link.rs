@@ -107,9 +107,8 @@ async fn a_node_that_is_not_known_shows_its_voucher_and_changes_nothing() {
     scene.server.deliver(5, &scene.assignment(Distro::K0s, Role::Worker));
     scene.with_agent(async { drop(scene.reason("others are not prepared").await) }).await;
     let (identity, assignment) = ("/var/lib/muster/identity.json", "/var/lib/muster/assignment.json");
-    let vouched = scene.machine.root.text(identity).replace(r#""voucher":null"#, r#""voucher":"sealed""#);
-    scene.machine.write(identity, &vouched);
-    let held = scene.machine.root.text(assignment);
+    scene.machine.amend(identity, r#""voucher":null"#, r#""voucher":"sealed""#);
+    let (vouched, held) = (scene.machine.root.text(identity), scene.machine.root.text(assignment));
 
     scene.server.world.send_modify(|world| world.refusal = Some(RefusalCode::UnknownNode));
     scene

@@ -2,6 +2,7 @@ use muster_common::secret::Secret;
 use muster_common::wire::{DiskChoice, RefusalCode, Volume};
 
 use super::*;
+use crate::state::{RECORD, Record, Store};
 
 #[tokio::test]
 async fn a_member_is_made_join_only_and_comes_up_whatever_its_host_steps_do() {
@@ -44,10 +45,11 @@ async fn a_controller_waits_for_the_address_that_it_joined_with() {
     let scene = Scene::new().await;
     scene.order(1, &scene.assignment(Distro::K0s, Role::Controller), serve());
     scene.with_agent(scene.started()).await;
-    let record = "/var/lib/muster/record.json";
-    let moved = (scene.machine.root.text(record).replace(r#""ip":"127.0.0.1""#, r#""ip":"127.0.0.9""#))
-        .replace(r#""address":"127.0.0.1","#, r#""address":"127.0.0.9","#);
-    scene.machine.write(record, &moved);
+    let store = Store::at(&scene.machine.root);
+    let mut record: Record = store.load(RECORD).unwrap().unwrap();
+    let (life, moved) = (record.life.as_mut().unwrap(), [127, 0, 0, 9].into());
+    (life.basis.as_mut().unwrap().address.ip, life.launched.as_mut().unwrap().address) = (moved, moved);
+    store.save(RECORD, &record).unwrap();
     scene.with_agent(async { drop(scene.reason("knows this controller as 127.0.0.9").await) }).await;
     assert!(!scene.machine.root.text(K0S_CONFIG).contains("127.0.0.1"));
 }

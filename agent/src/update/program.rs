@@ -1,13 +1,12 @@
 //! The agent's own file, and the one that may take its place.
 
 use std::fs::File;
-use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use muster_common::digest::{Hasher, Sha256};
+use muster_common::digest::Sha256;
 
 use super::FOLDER;
 use crate::init::AGENT_SERVICE;
@@ -51,19 +50,8 @@ impl Program {
         self.folder().join(self.installed.file_name().unwrap_or_default())
     }
 
-    /// Beside the agent's thread and in small pieces, so that it costs neither time nor memory.
     pub async fn digest(&self) -> Result<Sha256> {
-        let path = self.root.at(SELF);
-        let hashed = fs::unblocked(move || {
-            let (mut file, mut hasher, mut buffer) =
-                (File::open(path)?, Hasher::default(), vec![0; 32 << 10]);
-            loop {
-                match file.read(&mut buffer)? {
-                    0 => return Ok(hasher.finish()),
-                    count => hasher.update(&buffer[..count]),
-                }
-            }
-        });
+        let hashed = async { fs::digest(File::open(self.root.at(SELF))?).await };
         hashed.await.context("cannot read its own file")
     }
 

@@ -32,18 +32,18 @@ pub(super) async fn step_aside<T>() -> T {
     std::future::pending().await
 }
 
-async fn run_until_it_steps_aside(root: &Root) -> Result<()> {
+async fn until_it_steps_aside(agent: impl Future<Output = Result<()>>) -> Result<()> {
     tokio::select! {
         biased;
         () = STEP_ASIDE.notified() => Ok(()),
-        ended = Box::pin(agent::run(root.clone())) => ended,
+        ended = agent => ended,
     }
 }
 
 /// A new agent has `limit` to pass.
 pub async fn run(root: &Root, limit: Span) -> Result<()> {
     loop {
-        run_until_it_steps_aside(root).await?;
+        until_it_steps_aside(agent::run_once_it_can(root)).await?;
         let store = Store::at(root);
         let begun = Journal::load(&store).begun.context("no update is on record")?;
         let program = Program::running(root).context("the agent cannot find its own file")?;
@@ -59,7 +59,7 @@ pub async fn run(root: &Root, limit: Span) -> Result<()> {
 pub async fn run_on_probation(root: &Root) -> Result<()> {
     // The init system knows only the supervisor, and an orphan would keep the next agent out.
     nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?;
-    run_until_it_steps_aside(root).await
+    until_it_steps_aside(Box::pin(agent::run(root.clone()))).await
 }
 
 /// What the candidate did wrong, unless it has passed. Either way it has ended.

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use crate::halt::Halt;
 use crate::host::files::batch::Batch;
 use crate::host::files::tree::{Kind, Tree, name_of};
-use crate::host::{Job, Later, Stage, files, units};
+use crate::host::{Job, Later, Stage, units};
 use crate::system::fs;
 
 const RECORD: &str = "made.json";
@@ -45,8 +45,7 @@ impl Made {
         let Ok(Some(found)) = tree.find(path) else { return Ok(false) };
         Ok(match (self, found.kind) {
             (Self::File(digest) | Self::Unit(_, digest), Kind::File) => {
-                let file = tree.open(path)?;
-                let read = fs::unblocked(move || Ok(files::digest(file)?)).await;
+                let read = fs::digest(tree.open(path)?).await;
                 read.with_context(|| format!("cannot read {}", path.display()))? == *digest
             }
             (Self::Folder, Kind::Folder) => fs::list(&job.root.at(path))?.is_empty(),
