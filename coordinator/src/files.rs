@@ -2,20 +2,50 @@
 
 use std::fs::{DirBuilder, File};
 use std::io::{ErrorKind, Write};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use rusqlite::ffi;
 use tempfile::NamedTempFile;
+
+/// Begins the name of a file that is still being written.
+const PARTIAL: &str = "partial-";
+const RANDOM_LETTERS: usize = 6;
 
 pub fn create_private_dir(path: &Path) -> Result<()> {
     let made = DirBuilder::new().recursive(true).mode(0o700).create(path);
     made.with_context(|| format!("cannot create {}", path.display()))
 }
 
+/// A file for [`persist`], which deletes itself when it is dropped.
+pub fn begin_in(folder: &Path) -> std::io::Result<NamedTempFile> {
+    tempfile::Builder::new().prefix(PARTIAL).rand_bytes(RANDOM_LETTERS).tempfile_in(folder)
+}
+
+/// Removes the files that a killed process had begun. No other may be writing to the folder.
+pub fn clear_unfinished(folder: &Path) -> Result<()> {
+    let failed = || format!("cannot tidy {}", folder.display());
+    for entry in std::fs::read_dir(folder).with_context(failed)?.flatten() {
+        let name = entry.file_name();
+        let random = name.to_str().and_then(|name| name.strip_prefix(PARTIAL)).unwrap_or_default();
+        // The data folder may hold an operator's own files too.
+        if random.len() == RANDOM_LETTERS && random.bytes().all(|letter| letter.is_ascii_alphanumeric()) {
+            std::fs::remove_file(entry.path()).with_context(failed)?;
+        }
+    }
+    Ok(())
+}
+
+/// It needs no room on the disk if the file is so already.
 pub fn write_private(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
+    let is_private =
+        path.symlink_metadata().is_ok_and(|found| found.is_file() && found.mode() & 0o777 == 0o600);
+    if is_private && std::fs::read(path).is_ok_and(|present| present == bytes.as_ref()) {
+        return Ok(());
+    }
     let write = || -> Result<()> {
-        let mut file = NamedTempFile::new_in(folder_of(path))?;
+        let mut file = begin_in(folder_of(path))?;
         file.write_all(bytes.as_ref())?;
         persist(file, path)
     };
@@ -35,6 +65,16 @@ pub fn read_if_present(path: &Path) -> Result<Option<String>> {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         Err(error) => Err(error).with_context(|| format!("cannot read {}", path.display())),
     }
+}
+
+/// Whether a file or SQLite could not grow.
+pub fn is_disk_full(error: &anyhow::Error) -> bool {
+    error.chain().any(|cause| {
+        cause.downcast_ref::<std::io::Error>().is_some_and(|cause| cause.kind() == ErrorKind::StorageFull)
+            || cause.downcast_ref().is_some_and(|cause: &ffi::Error| cause.extended_code == ffi::SQLITE_IOERR_SHMSIZE)
+            // Writes that share a commit get only the text of its failure.
+            || cause.to_string().contains("database or disk is full")
+    })
 }
 
 pub fn folder_of(path: &Path) -> &Path {

@@ -15,6 +15,7 @@ mod files;
 pub mod fleet;
 pub mod image;
 pub mod import;
+pub mod limits;
 pub mod monitoring;
 pub mod peers;
 pub mod pki;

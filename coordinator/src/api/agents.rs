@@ -61,6 +61,7 @@ async fn report(
     coordinator.note_heartbeat(&node.id);
     let mut is_last_for_now = false;
     if node.offline || node.report_digest != Some(digest) {
+        coordinator.limits.reports.admit(node.id.clone())?;
         let report = match Json::<Report>::from_bytes(&body) {
             Ok(Json(report)) => report,
             Err(rejection) => return Ok(rejection.into_response()),
@@ -80,5 +81,7 @@ async fn artifact(
     Path(digest): Path<Sha256>,
     request: Request,
 ) -> Result<Response> {
-    send_file(&coordinator.assigned_file(&node, digest).await?, request).await
+    let path = coordinator.assigned_file(&node, digest).await?;
+    coordinator.check_now_and_then(digest);
+    send_file(&path, request).await
 }

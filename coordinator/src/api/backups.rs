@@ -8,7 +8,7 @@ use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Extension, Json};
-use futures_util::{StreamExt, stream};
+use futures_util::{StreamExt, TryStreamExt};
 use muster_common::ids::BackupId;
 use muster_common::wire::{Refusal, SNAPSHOTS_ROUTE};
 use serde::Deserialize;
@@ -19,7 +19,7 @@ use utoipa_axum::routes;
 
 use super::Shared;
 use super::callers::{Member, Operator};
-use crate::backups::{Description, STALL_LIMIT};
+use crate::backups::Description;
 use crate::error::Result;
 use crate::fleet::backups::{BackupList, BackupProgress, RestorePlan, RestoreRequest};
 
@@ -124,14 +124,9 @@ async fn receive_snapshot(
     Path(backup): Path<BackupId>,
     snapshot: Body,
 ) -> Result<StatusCode> {
-    let chunks = stream::try_unfold(snapshot.into_data_stream(), |mut chunks| async move {
-        let next = tokio::time::timeout(STALL_LIMIT, chunks.next()).await;
-        let next = next.map_err(|_| io::Error::other("the upload stalled"))?.transpose();
-        io::Result::Ok(
-            next.map_err(|_| io::Error::other("the upload broke off"))?.map(|chunk| (chunk, chunks)),
-        )
-    });
-    let snapshot = Box::new(StreamReader::new(Box::pin(chunks.fuse())));
+    let chunks =
+        snapshot.into_data_stream().map_err(|why| io::Error::other(format!("the upload broke off: {why}")));
+    let snapshot = Box::new(StreamReader::new(chunks.fuse()));
     coordinator.receive_snapshot(&node, &backup, snapshot).await.map(|()| StatusCode::NO_CONTENT)
 }
 

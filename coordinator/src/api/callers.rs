@@ -1,60 +1,64 @@
 //! Works out who is asking.
 
-use axum::Json;
+use axum::Extension;
 use axum::extract::{FromRequestParts, Request, State};
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, Method, StatusCode, header};
+use axum::http::{HeaderMap, Method, header};
 use axum::middleware::Next;
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 use muster_common::digest::Sha256;
-use muster_common::wire::{INSTANCE_HEADER, Instance, Refusal, RefusalCode};
+use muster_common::wire::{INSTANCE_HEADER, Instance, RefusalCode};
 
 use super::{Peer, Shared};
-use crate::access::forgery;
+use crate::access::{Role, forgery};
 use crate::error::{Error, Result};
 use crate::pki::NodeClaim;
 use crate::store::{Node, acting_as};
 
-/// The name of whoever holds the request's bearer token or session.
+/// The name of the operator who asks.
 #[derive(Clone)]
 pub struct Operator(pub String);
 
 /// Guards all operator routes at once, so that a new one cannot be left open.
 pub async fn require_operator(
     State(coordinator): State<Shared>,
+    Extension(peer): Extension<Peer>,
     mut request: Request,
     next: Next,
 ) -> Result<Response> {
-    let (method, headers) = (request.method(), request.headers());
-    let authorization =
-        headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
-    let (name, role) = match authorization.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) {
-        Some((_, token)) => coordinator.token_holder(Sha256::of(token.trim())).await?,
-        None => {
-            let visitor = coordinator.visitor(headers).await?.ok_or_else(|| {
-                let message =
-                    "this route needs `Authorization: Bearer TOKEN`, or a session that has not ended";
-                Error::refused(RefusalCode::Unauthorized, message)
-            })?;
-            if !matches!(*method, Method::GET | Method::HEAD)
-                && let Err(why) = forgery::check_change(headers, &visitor)
-            {
-                return Ok(forbidden(why));
-            }
-            (visitor.name, visitor.role)
-        }
-    };
-    if !role.permits(method, request.uri().path()) {
-        return Ok(forbidden(format!("this needs the role admin, and {name} is {}", role.as_str())));
+    let (name, role) = identify(&coordinator, &peer, request.method(), request.headers()).await?;
+    if !role.permits(request.method(), request.uri().path()) {
+        return Err(Error::Forbidden(format!("this needs the role admin, and {name} is {}", role.as_str())));
     }
     request.extensions_mut().insert(Operator(name.clone()));
     Ok(acting_as(name, next.run(request)).await)
 }
 
-/// Not 401, which would send the dashboard to its login page.
-pub(super) fn forbidden(message: impl Into<String>) -> Response {
-    let message: String = message.into();
-    (StatusCode::FORBIDDEN, Json(Refusal::new(RefusalCode::Unauthorized, message))).into_response()
+/// The name and role of whoever holds the request's bearer token or session.
+pub(super) async fn identify(
+    coordinator: &Shared,
+    peer: &Peer,
+    method: &Method,
+    headers: &HeaderMap,
+) -> Result<(String, Role)> {
+    let authorization =
+        headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+    if let Some((_, token)) = authorization.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) {
+        let digest = Sha256::of(token.trim());
+        return coordinator
+            .limits
+            .logins
+            .attempt(peer.address, digest, coordinator.token_holder(digest))
+            .await;
+    }
+    let visitor = coordinator.visitor(headers).await?.ok_or_else(|| {
+        let message = "this route needs `Authorization: Bearer TOKEN`, or a session that has not ended";
+        Error::refused(RefusalCode::Unauthorized, message)
+    })?;
+    if !matches!(*method, Method::GET | Method::HEAD) {
+        forgery::check_change(headers, &visitor)?;
+    }
+    Ok((visitor.name, visitor.role))
 }
 
 /// An admitted node with a current certificate.

@@ -4,10 +4,10 @@ use std::time::{Duration, Instant};
 
 use axum::body::Body;
 use axum::extract::{DefaultBodyLimit, Path, Query, State};
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderMap, Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
-use axum::{Json, Router};
+use axum::{Extension, Json, Router};
 use futures_util::{StreamExt, stream};
 use muster_common::ids::ReadingId;
 use muster_common::wire::{LOGS_ROUTE, LogBatch, LogRequest, LogSource, MOST_LOG_LINES, Refusal};
@@ -16,17 +16,18 @@ use utoipa::IntoParams;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::Shared;
 use super::agents::LARGEST_BODY;
-use super::callers::Member;
+use super::callers::{Member, identify};
 use super::operators::Within;
+use super::{Peer, Shared};
 use crate::error::{Error, Result};
+use crate::fleet::Reading;
 
 const USUAL_LINES: usize = 200;
-/// The caller's right to read is checked only when the reading begins.
 const LONGEST_READING: Duration = Duration::from_secs(3600);
 const LARGEST_READING: usize = 64 << 20;
 const AT_THE_LIMIT: &str = "-- a log is followed for at most 1 h and 64 MiB; ask again for more --\n";
+const NO_LONGER_IN: &str = "-- the token or session that asked for this log has ended --\n";
 
 pub(super) fn operator_routes() -> OpenApiRouter<Shared> {
     OpenApiRouter::new().routes(routes!(read_log))
@@ -59,6 +60,8 @@ async fn read_log(
     Path(node): Path<String>,
     Query(within): Query<Within>,
     Query(choice): Query<Choice>,
+    Extension(peer): Extension<Peer>,
+    headers: HeaderMap,
 ) -> Result<Response> {
     let request = LogRequest {
         id: ReadingId::random(),
@@ -78,15 +81,10 @@ async fn read_log(
     let mut reading = coordinator.read_log(&node, request)?;
     // Before the head is sent, so that the node's failure can still be a refusal.
     let first = reading.next().await?.unwrap_or_default();
-    let began = Instant::now();
-    let rest = stream::try_unfold(Some((reading, first.len())), move |state| async move {
-        let Some((mut reading, sent)) = state else { return anyhow::Ok(None) };
-        if sent > LARGEST_READING || began.elapsed() > LONGEST_READING {
-            return Ok(Some((AT_THE_LIMIT.to_owned(), None)));
-        }
-        let Some(text) = reading.next().await.map_err(Error::into_anyhow)? else { return Ok(None) };
-        let sent = sent + text.len();
-        Ok(Some((text, Some((reading, sent)))))
+    let follower = Follower { coordinator, peer, headers, reading, sent: first.len(), began: Instant::now() };
+    let rest = stream::try_unfold(Some(follower), async |follower| match follower {
+        Some(follower) => follower.next().await.map_err(Error::into_anyhow),
+        None => Ok(None),
     });
     let headers = [
         (header::CONTENT_TYPE, "text/plain; charset=utf-8"),
@@ -94,6 +92,32 @@ async fn read_log(
         (header::CACHE_CONTROL, "no-store"),
     ];
     Ok((headers, Body::from_stream(stream::iter([anyhow::Ok(first)]).chain(rest))).into_response())
+}
+
+/// An operator who reads a log, with what admitted them.
+struct Follower {
+    coordinator: Shared,
+    peer: Peer,
+    headers: HeaderMap,
+    reading: Reading,
+    sent: usize,
+    began: Instant,
+}
+
+impl Follower {
+    /// The next text, and itself if more may follow.
+    async fn next(mut self) -> Result<Option<(String, Option<Self>)>> {
+        if self.sent > LARGEST_READING || self.began.elapsed() > LONGEST_READING {
+            return Ok(Some((AT_THE_LIMIT.to_owned(), None)));
+        }
+        let Some(text) = self.reading.next().await? else { return Ok(None) };
+        match identify(&self.coordinator, &self.peer, &Method::GET, &self.headers).await {
+            Err(Error::Refused(_) | Error::TooOften(..)) => return Ok(Some((NO_LONGER_IN.to_owned(), None))),
+            known => known?,
+        };
+        self.sent += text.len();
+        Ok(Some((text, Some(self))))
+    }
 }
 
 async fn deliver(

@@ -38,8 +38,9 @@ use muster_common::wire::{Refusal, RefusalCode};
 pub use operators::{StoredArtifact, openapi};
 
 use crate::capacity::Share;
-use crate::error::Error;
+use crate::error::{Error, own_trouble};
 use crate::fleet::Coordinator;
+use crate::limits::paced;
 use crate::pki::NodeClaim;
 
 type Shared = Arc<Coordinator>;
@@ -67,6 +68,7 @@ pub fn router(coordinator: Shared) -> Router {
     (public::routes().merge(crate::dashboard::routes()).merge(private))
         .fallback(async || Error::not_found("there is no such route; /api/v1/openapi.json lists them"))
         .layer(middleware::from_fn(finish_changes))
+        .layer(middleware::map_request(async |request: Request| request.map(paced)))
         .layer(middleware::map_response(as_refusal))
         .with_state(coordinator)
 }
@@ -117,8 +119,11 @@ async fn as_refusal(response: Response) -> Response {
     }
     let status = response.status();
     let text = axum::body::to_bytes(response.into_body(), 4096).await.unwrap_or_default();
-    let message =
-        if text.is_empty() { status.to_string() } else { printable(&String::from_utf8_lossy(&text), 300) };
+    let message = match status {
+        StatusCode::PAYLOAD_TOO_LARGE => "the request's body is larger than this route takes".to_owned(),
+        _ if text.is_empty() => status.to_string(),
+        _ => printable(&String::from_utf8_lossy(&text), 300),
+    };
     let code = if status == StatusCode::NOT_FOUND { RefusalCode::NotFound } else { RefusalCode::BadRequest };
     (status, Json(Refusal::new(code, message))).into_response()
 }
@@ -127,9 +132,17 @@ impl IntoResponse for Error {
     fn into_response(self) -> Response {
         let refusal = match self {
             Self::Refused(refusal) => refusal,
+            Self::Forbidden(message) => {
+                let refusal = Refusal::new(RefusalCode::Unauthorized, message);
+                return (StatusCode::FORBIDDEN, Json(refusal)).into_response();
+            }
+            Self::TooOften(refusal, wait) => {
+                let hint = [(header::RETRY_AFTER, wait.as_secs())];
+                return (StatusCode::TOO_MANY_REQUESTS, hint, Json(refusal)).into_response();
+            }
             Self::Internal(error) => {
                 tracing::error!("{error:#}");
-                Refusal::new(RefusalCode::Internal, "the coordinator failed; its log says why")
+                own_trouble(&error)
             }
         };
         let status = match refusal.code {

@@ -3,11 +3,11 @@
 use axum::extract::{DefaultBodyLimit, Path, Request, State};
 use axum::response::Response;
 use axum::routing::{get, post};
-use axum::{Json, Router};
+use axum::{Extension, Json, Router};
 use muster_common::digest::Sha256;
 use muster_common::wire::RefusalCode;
 
-use super::{Shared, send_file};
+use super::{Peer, Shared, send_file};
 use crate::error::{Error, Result};
 use crate::pki::introduction::{self, Answer, Question};
 
@@ -30,15 +30,20 @@ async fn agent(
     Path(digest): Path<Sha256>,
     request: Request,
 ) -> Result<Response> {
+    coordinator.check_now_and_then(digest);
     send_file(&coordinator.equipment.agent_shelf.path(digest), request).await
 }
 
 async fn introduce(
     State(coordinator): State<Shared>,
+    Extension(peer): Extension<Peer>,
     Json(question): Json<Question>,
 ) -> Result<Json<Answer>> {
-    let digests = coordinator.store().read().await?.operator_token_digests().await?;
-    let digest = digests.into_iter().find(|digest| Question::of(*digest) == question);
-    let digest = digest.ok_or_else(|| Error::refused(RefusalCode::Unauthorized, "the token is wrong"))?;
+    let find = async {
+        let digests = coordinator.store().read().await?.operator_token_digests().await?;
+        let digest = digests.into_iter().find(|digest| Question::of(*digest) == question);
+        digest.ok_or_else(|| Error::refused(RefusalCode::Unauthorized, "the token is wrong"))
+    };
+    let digest = coordinator.limits.logins.attempt(peer.address, question.token, find).await?;
     Ok(Json(Answer::new(digest, coordinator.authority.fingerprint())))
 }

@@ -4,15 +4,14 @@ use axum::extract::{DefaultBodyLimit, Query, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{AppendHeaders, IntoResponse, Redirect, Response};
 use axum::routing::{get, post};
-use axum::{Json, Router};
+use axum::{Extension, Json, Router};
 use muster_common::digest::Sha256;
 use muster_common::secret::Secret;
 use muster_common::text::printable;
 use muster_common::timestamp::Timestamp;
 use serde::Deserialize;
 
-use super::Shared;
-use super::callers::forbidden;
+use super::{Peer, Shared};
 use crate::access::oidc::Attempt;
 use crate::access::{Proof, cookie, forgery};
 use crate::error::{Error, Result};
@@ -34,14 +33,14 @@ struct Login {
 /// Another site must not sign a browser in under a token of its choice. No form can send JSON, either.
 async fn sign_in(
     State(coordinator): State<Shared>,
+    Extension(peer): Extension<Peer>,
     headers: HeaderMap,
     Json(login): Json<Login>,
 ) -> Result<Response> {
-    if let Err(why) = forgery::check_origin(&headers) {
-        return Ok(forbidden(why));
-    }
-    let proof = Proof::Token(Sha256::of(login.token.expose().trim()));
-    let (key, visitor) = coordinator.sign_in(&proof, &headers).await?;
+    forgery::check_origin(&headers)?;
+    let digest = Sha256::of(login.token.expose().trim());
+    coordinator.limits.logins.attempt(peer.address, digest, coordinator.token_holder(digest)).await?;
+    let (key, visitor) = coordinator.sign_in(&Proof::Token(digest), &headers).await?;
     Ok(([cookie::SESSION.set(key.expose())], Json(visitor)).into_response())
 }
 
@@ -49,9 +48,7 @@ async fn sign_out(State(coordinator): State<Shared>, headers: HeaderMap) -> Resu
     let Some(visitor) = coordinator.visitor(&headers).await? else {
         return Ok(StatusCode::NO_CONTENT.into_response());
     };
-    if let Err(why) = forgery::check_change(&headers, &visitor) {
-        return Ok(forbidden(why));
-    }
+    forgery::check_change(&headers, &visitor)?;
     coordinator.sign_out(&headers).await?;
     Ok((StatusCode::NO_CONTENT, [cookie::SESSION.clear()]).into_response())
 }
@@ -91,10 +88,13 @@ struct Verdict {
 
 async fn return_from_provider(
     State(coordinator): State<Shared>,
+    Extension(peer): Extension<Peer>,
     headers: HeaderMap,
     Query(verdict): Query<Verdict>,
 ) -> Result<Response> {
     let (oidc, callback) = (coordinator.oidc()?, callback_url(&headers)?);
+    // Each writes to the log, and may call the provider.
+    coordinator.limits.oidc_returns.admit(peer.address.into())?;
     let attempt = (cookie::ATTEMPT.read(&headers))
         .and_then(|value| Attempt::resume(value, &verdict.state, &coordinator.authority, Timestamp::now()));
     let Some(attempt) = attempt else {

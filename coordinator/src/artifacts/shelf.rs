@@ -1,6 +1,10 @@
 //! A folder of files named by their digest.
 
+use std::borrow::Cow;
+use std::collections::HashMap;
 use std::path::PathBuf;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use futures_util::{Stream, StreamExt};
@@ -9,16 +13,33 @@ use muster_common::distro::Arch;
 use muster_common::wire::Artifact;
 use tempfile::NamedTempFile;
 use tokio::io::{AsyncWriteExt, BufWriter};
+use tokio::task::spawn_blocking;
 
+use super::checks::{self, Checks};
 use crate::files;
 
 const LARGEST: u64 = 32 << 30;
-const PARTIAL: &str = "partial-";
 /// As much of an ELF header as names the machine.
 const HEAD: usize = 20;
 
 pub struct Shelf {
     dir: PathBuf,
+    checks: Checks,
+    originals: Mutex<HashMap<Sha256, Original>>,
+}
+
+/// Where a program that comes with the coordinator can be had again.
+#[derive(Clone)]
+pub enum Original {
+    BuiltIn(&'static [u8]),
+    File(PathBuf),
+}
+
+/// What has become of a file that was found damaged.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Damaged {
+    Replaced,
+    Removed,
 }
 
 /// A file that has arrived whole but is not on the shelf. Dropping it deletes it.
@@ -31,12 +52,8 @@ pub struct Incoming {
 impl Shelf {
     pub fn open(dir: PathBuf) -> Result<Self> {
         files::create_private_dir(&dir)?;
-        for entry in std::fs::read_dir(&dir)?.flatten() {
-            if entry.file_name().to_string_lossy().starts_with(PARTIAL) {
-                std::fs::remove_file(entry.path())?;
-            }
-        }
-        Ok(Self { dir })
+        files::clear_unfinished(&dir)?;
+        Ok(Self { dir, checks: Checks::default(), originals: Mutex::default() })
     }
 
     pub fn path(&self, digest: Sha256) -> PathBuf {
@@ -53,6 +70,7 @@ impl Shelf {
         self.path(digest).is_file()
     }
 
+    /// By its size alone. Its content is checked when it is sent.
     pub fn holds(&self, artifact: Artifact) -> bool {
         self.path(artifact.sha256).metadata().is_ok_and(|found| found.len() == artifact.size)
     }
@@ -66,7 +84,7 @@ impl Shelf {
         anyhow::Error: From<E>,
     {
         let cannot_write = || format!("cannot write to {}", self.dir.display());
-        let file = NamedTempFile::with_prefix_in(PARTIAL, &self.dir).with_context(cannot_write)?;
+        let file = files::begin_in(&self.dir).with_context(cannot_write)?;
         let mut writer = BufWriter::with_capacity(1 << 20, tokio::fs::File::from_std(file.reopen()?));
         let (mut hasher, mut size, mut head) = (Hasher::default(), 0, Vec::new());
         let mut stream = std::pin::pin!(stream);
@@ -84,23 +102,75 @@ impl Shelf {
     }
 
     pub async fn keep(&self, incoming: Incoming) -> Result<Artifact> {
-        let path = self.path(incoming.artifact.sha256);
-        let kept = tokio::task::spawn_blocking(move || files::persist(incoming.file, &path)).await?;
-        kept.with_context(|| format!("cannot write to {}", self.dir.display())).map(|()| incoming.artifact)
+        let digest = incoming.artifact.sha256;
+        let path = self.path(digest);
+        let kept = spawn_blocking(move || files::persist(incoming.file, &path)).await?;
+        kept.with_context(|| format!("cannot write to {}", self.dir.display()))?;
+        self.checks.note(digest, &self.path(digest), Duration::ZERO);
+        Ok(incoming.artifact)
+    }
+
+    /// Shelves a program for `arch`. One that is there already needs no room on the disk.
+    pub async fn stock(&self, original: Original, arch: Arch) -> Result<Sha256> {
+        let bytes = original.read()?;
+        check_runs_on(&bytes, arch)?;
+        let digest = Sha256::of(&bytes);
+        if !std::fs::read(self.path(digest)).is_ok_and(|present| present == *bytes) {
+            self.put(&bytes).await?;
+        }
+        self.originals.lock().expect("no holder panics").insert(digest, original);
+        Ok(digest)
+    }
+
+    async fn put(&self, bytes: &[u8]) -> Result<Artifact> {
+        self.keep(self.receive(futures_util::stream::iter([anyhow::Ok(bytes)])).await?).await
+    }
+
+    /// True for one caller now and then, and at once after the file has been written to.
+    pub fn is_due_for_check(&self, digest: Sha256) -> bool {
+        self.checks.claim(digest, &self.path(digest))
+    }
+
+    /// Reads the whole file, and does not leave it on the shelf unless it has its digest.
+    pub async fn check(&self, digest: Sha256) -> Result<Option<Damaged>> {
+        let (path, began) = (self.path(digest), Instant::now());
+        let removed = spawn_blocking(move || checks::remove_if_damaged(&path, digest)).await?;
+        if !removed.with_context(|| format!("cannot check {}", self.path(digest).display()))? {
+            self.checks.note(digest, &self.path(digest), began.elapsed());
+            return Ok(None);
+        }
+        let original = self.originals.lock().expect("no holder panics").get(&digest).cloned();
+        let bytes = original.and_then(|original| original.read().ok());
+        Ok(Some(match bytes.filter(|bytes| Sha256::of(bytes) == digest) {
+            Some(bytes) => self.put(&bytes).await.map(|_| Damaged::Replaced)?,
+            None => Damaged::Removed,
+        }))
+    }
+}
+
+impl Original {
+    fn read(&self) -> Result<Cow<'static, [u8]>> {
+        Ok(match self {
+            Self::BuiltIn(bytes) => Cow::Borrowed(bytes),
+            Self::File(path) => std::fs::read(path)?.into(),
+        })
     }
 }
 
 impl Incoming {
     /// Catches an error page, an archive, or a binary for another architecture.
     pub fn check_runs_on(&self, arch: Arch) -> Result<()> {
-        if self.head.starts_with(b"#!") {
-            return Ok(());
-        }
-        let built_for =
-            built_for(&self.head).context("the file is not a Linux program for amd64, arm64 or arm")?;
-        ensure!(built_for == arch, "the file is a program for {built_for}, not {arch}");
-        Ok(())
+        check_runs_on(&self.head, arch)
     }
+}
+
+fn check_runs_on(head: &[u8], arch: Arch) -> Result<()> {
+    if head.starts_with(b"#!") {
+        return Ok(());
+    }
+    let built_for = built_for(head).context("the file is not a Linux program for amd64, arm64 or arm")?;
+    ensure!(built_for == arch, "the file is a program for {built_for}, not {arch}");
+    Ok(())
 }
 
 /// The architecture of the program that starts with these bytes.

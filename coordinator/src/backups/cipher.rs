@@ -6,7 +6,6 @@ use age::pq::Identity;
 use anyhow::{Result, anyhow};
 use bech32::{Bech32, Hrp};
 use muster_common::digest::{Hasher, Sha256};
-use muster_common::secret::Secret;
 use muster_common::wire::Artifact;
 use ring::hmac;
 
@@ -17,10 +16,8 @@ const PURPOSE: &[u8] = b"muster cluster backups 1";
 pub(super) struct Cipher(Identity);
 
 impl Cipher {
-    pub fn derive(master_key: &Secret) -> Result<Self> {
-        let master =
-            hex::decode(master_key.expose()).map_err(|_| anyhow!("a master key has 64 hex digits"))?;
-        let derived = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, &master), PURPOSE);
+    pub fn derive(master_key: &[u8]) -> Result<Self> {
+        let derived = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, master_key), PURPOSE);
         let text = bech32::encode_upper::<Bech32>(Hrp::parse("AGE-SECRET-KEY-PQ-")?, derived.as_ref())?;
         text.parse().map(Self).map_err(|error| anyhow!("cannot derive the backups' key: {error}"))
     }

@@ -18,7 +18,6 @@ use cipher::Cipher;
 pub use description::{Description, FORMAT, Snapshot, datastore_of};
 use muster_common::digest::Sha256;
 use muster_common::ids::{BackupId, ClusterName};
-use muster_common::secret::Secret;
 use muster_common::wire::Artifact;
 use place::Place;
 pub use place::Reader;
@@ -29,7 +28,7 @@ use tokio_util::io::SyncIoBridge;
 
 use crate::files;
 use crate::server::DataDir;
-use crate::store::Definition;
+use crate::store::{Definition, MasterKey};
 
 const DESCRIPTION: &str = "json";
 const DEFINITION: &str = "definition.age";
@@ -61,7 +60,8 @@ pub struct Contents {
 
 pub struct Vault {
     place: Place,
-    cipher: Cipher,
+    /// One for each master key, and first for the one in use.
+    ciphers: Vec<Cipher>,
     /// Holds what has been encrypted until it is whole. Its files have no names.
     spool: PathBuf,
     is_in_data_folder: bool,
@@ -78,7 +78,7 @@ fn backup_described_at(key: &str) -> Option<(ClusterName, BackupId)> {
 
 impl Vault {
     /// Does not contact a bucket: its outage must not keep the coordinator from starting.
-    pub async fn open(options: Options, data_dir: &DataDir, master_key: &Secret) -> Result<Self> {
+    pub async fn open(options: Options, data_dir: &DataDir, master_key: &MasterKey) -> Result<Self> {
         let store = options.backup_store.filter(|store| !store.is_empty());
         let place = match store.as_deref().map(|store| (store, store.split_once("://"))) {
             Some((_, Some((scheme, path)))) if scheme.eq_ignore_ascii_case("s3") => Place::Bucket(Box::new(
@@ -100,7 +100,8 @@ impl Vault {
             Place::Bucket(_) => data_dir.path().to_owned(),
         };
         files::create_private_dir(&spool)?;
-        Ok(Self { place, cipher: Cipher::derive(master_key)?, spool, is_in_data_folder: store.is_none() })
+        let ciphers = master_key.materials().map(Cipher::derive).collect::<Result<_>>()?;
+        Ok(Self { place, ciphers, spool, is_in_data_folder: store.is_none() })
     }
 
     pub fn is_in_data_folder(&self) -> bool {
@@ -113,7 +114,17 @@ impl Vault {
 
     /// Tells master keys apart, and gives nothing of them away.
     pub fn key_digest(&self) -> Sha256 {
-        self.cipher.digest()
+        self.ciphers[0].digest()
+    }
+
+    fn cipher_of(&self, description: &Description) -> Result<Cipher> {
+        self.ciphers.iter().find(|cipher| cipher.digest() == description.key).cloned().context(
+            "it is encrypted under another master key; it needs the master.key of the coordinator that took it",
+        )
+    }
+
+    pub fn can_open(&self, description: &Description) -> bool {
+        self.cipher_of(description).is_ok()
     }
 
     /// The first step of storing a backup. Returns the digest and size of what was read.
@@ -143,7 +154,7 @@ impl Vault {
     }
 
     async fn put_encrypted(&self, key: &str, clear: impl Read + Send + 'static) -> Result<Artifact> {
-        let (cipher, file) = (self.cipher.clone(), self.spool_file()?);
+        let (cipher, file) = (self.ciphers[0].clone(), self.spool_file()?);
         let (read, file) = spawn_blocking(move || cipher.encrypt(clear, file)).await??;
         self.place.put(key, file).await?;
         Ok(read)
@@ -179,14 +190,11 @@ impl Vault {
     }
 
     pub async fn contents(&self, description: &Description) -> Result<Contents> {
-        ensure!(
-            description.key == self.key_digest(),
-            "it is encrypted under another master key; it needs the master.key of the coordinator that took it"
-        );
+        let cipher = self.cipher_of(description)?;
         let key = key(&description.cluster, &description.id, DEFINITION);
         let what = "the CAs, the tokens and the spec";
         let sealed = self.place.get(&key).await?.with_context(|| format!("{key} is missing, with {what}"))?;
-        let (cipher, sealed) = (self.cipher.clone(), SyncIoBridge::new(sealed.take(LARGEST_DEFINITION)));
+        let sealed = SyncIoBridge::new(sealed.take(LARGEST_DEFINITION));
         let decrypted = spawn_blocking(move || cipher.decrypt(sealed, Vec::new())).await?;
         let (_, clear) = decrypted.with_context(|| format!("{key}, with {what}, cannot be decrypted"))?;
         // serde's own message could quote a secret.
@@ -200,7 +208,7 @@ impl Vault {
     pub async fn verify(&self, description: &Description) -> Result<Contents> {
         let contents = self.contents(description).await;
         let mut snapshot = Ok(());
-        if description.snapshot.is_some() && description.key == self.key_digest() {
+        if description.snapshot.is_some() && self.can_open(description) {
             snapshot = self.copy_snapshot(description, std::io::sink()).await;
         }
         match (contents, snapshot) {
@@ -218,7 +226,7 @@ impl Vault {
         let key = key(&description.cluster, &description.id, SNAPSHOT);
         let what = "the snapshot of the datastore";
         let sealed = self.place.get(&key).await?.with_context(|| format!("{key} is missing, with {what}"))?;
-        let (cipher, sealed) = (self.cipher.clone(), SyncIoBridge::new(sealed));
+        let (cipher, sealed) = (self.cipher_of(description)?, SyncIoBridge::new(sealed));
         let decrypted = spawn_blocking(move || cipher.decrypt(sealed, clear)).await?;
         let (found, _) = decrypted.with_context(|| format!("{key}, with {what}, cannot be decrypted"))?;
         ensure!(description.snapshot == Some(found.into()), "{key} is the snapshot of another backup");
@@ -235,4 +243,4 @@ impl Vault {
 }
 
 /// A transfer ends for lack of progress, never for a slow link's total.
-pub const STALL_LIMIT: Duration = Duration::from_secs(60);
+const STALL_LIMIT: Duration = Duration::from_secs(60);

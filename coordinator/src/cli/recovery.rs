@@ -37,6 +37,8 @@ enum Action {
     Accept(Accept),
     /// Move the store of a stopped coordinator from SQLite to PostgreSQL
     Move(Move),
+    /// Replace the master key or the issuing CA of a stopped coordinator; nodes and user-data keep working
+    Rotate(super::rotate::Rotate),
 }
 
 impl CoordinatorCommand {
@@ -46,6 +48,7 @@ impl CoordinatorCommand {
             Action::Restore(command) => command.run().await,
             Action::Accept(command) => command.run().await,
             Action::Move(command) => command.run().await,
+            Action::Rotate(command) => command.run().await,
         }
     }
 }

@@ -10,7 +10,8 @@ use super::clusters::memory::Memory;
 use super::spec_file::SpecFile;
 use super::{clusters, output};
 use crate::dashboard::FIRST_SPEC;
-use crate::error::Error;
+use crate::error::{DISK_FULL, Error};
+use crate::files::is_disk_full;
 use crate::fleet::{ApplyRequest, UserDataRequest};
 use crate::server::{ADMIN, DataDir, Options, Server};
 use crate::store::acting_as;
@@ -30,10 +31,17 @@ impl Serve {
         let file = self.file.map(|path| SpecFile::read(&path)).transpose()?;
         let cluster = file.as_ref().map(SpecFile::cluster).unwrap_or_default();
         let request = file.map(SpecFile::into_request).transpose()?;
-        tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).init();
+        // It would tell of a log that cannot be written, as on a full disk, by a panic.
+        tracing_subscriber::fmt()
+            .log_internal_errors(false)
+            .with_writer(std::io::stderr)
+            .with_target(false)
+            .init();
         let (mut terminate, mut interrupt) =
             (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-        let server = Server::prepare(self.options).await?;
+        let server = Server::prepare(self.options)
+            .await
+            .map_err(|error| if is_disk_full(&error) { error.context(DISK_FULL) } else { error })?;
         for archive in request.iter().flat_map(|(_, archives)| archives) {
             archive.hand_to(&server.coordinator).await?;
         }

@@ -41,7 +41,7 @@ impl Viewer {
         if self.is_admin() {
             return Ok(());
         }
-        Err(Error::bad_request(format!("this page is for admins, and {} may only read", self.0.name)))
+        Err(Error::Forbidden(format!("this page is for admins, and {} may only read", self.0.name)))
     }
 
     pub fn show(&self, section: Section, title: &str, content: Result<Markup>) -> Response {
@@ -105,8 +105,9 @@ pub fn document(status: StatusCode, title: &str, body: Markup) -> Response {
 
 fn failure(error: Error) -> (StatusCode, Markup) {
     let message = match &error {
-        Error::Refused(refusal) => refusal.message.clone(),
-        Error::Internal(_) => "the coordinator failed; its log says why".to_owned(),
+        Error::Refused(refusal) | Error::TooOften(refusal, _) => refusal.message.clone(),
+        Error::Forbidden(message) => message.clone(),
+        Error::Internal(error) => crate::error::own_trouble(error).message,
     };
     let content = html! {
         section id="failure" class="card blank" data-live {

@@ -15,14 +15,16 @@ use crate::store::{Event, EventKind};
 impl Coordinator {
     /// The binary if it is here, else why not. Asking starts its download.
     pub(crate) async fn binary(self: &Arc<Self>, version: &Version, arch: Arch) -> Result<Pending<Artifact>> {
-        if let Some(artifact) = self.shelved(version, arch).await? {
+        let known = self.store().read().await?.artifact(version, arch).await?;
+        if let Some(artifact) = known.filter(|artifact| self.equipment.artifacts.holds(*artifact)) {
             return Ok(Pending::Ready(artifact));
         }
+        let lost = if known.is_some() { "its cached copy was damaged or lost, and " } else { "" };
         let failure = self.download(Wanted::Binary(version.clone(), arch));
         let distro = version.distro();
         Ok(Pending::Awaited(match failure {
             None => Reason::new(format!("the coordinator is downloading {distro} {version} for {arch}")),
-            Some(cause) => Reason::new(format!("the coordinator cannot get {distro} {version} for {arch}: {cause}")).with_fix(
+            Some(cause) => Reason::new(format!("the coordinator cannot get {distro} {version} for {arch}: {lost}{cause}")).with_fix(
                 format!("it keeps trying; without internet, run `muster artifact add {distro} {version} FILE --arch {arch}`"),
             ),
         }))

@@ -44,7 +44,6 @@ impl RecentRefusals {
 
 impl Coordinator {
     pub async fn enroll(self: &Arc<Self>, request: Enroll, source: IpAddr) -> Result<Identity> {
-        let key = NodeKey::from_csr(&request.csr).map_err(Error::bad_request)?;
         let facts = clean_facts(request.facts);
         let presented = request.token.expose().parse::<EnrollmentToken>().ok();
         let token = match &presented {
@@ -55,7 +54,11 @@ impl Coordinator {
             .as_ref()
             .filter(|token| presented.is_some_and(|presented| presented.digest() == token.digest));
         let result = match genuine {
-            Some(token) => self.admit(token, &key, facts.clone(), source, request.aws.as_ref()).await,
+            // Only now, so that a stranger costs no check of a signature.
+            Some(token) => {
+                let key = NodeKey::from_csr(&request.csr).map_err(Error::bad_request)?;
+                self.admit(token, &key, facts.clone(), source, request.aws.as_ref()).await
+            }
             None => Err(Error::refused(
                 RefusalCode::TokenRefused,
                 "the enrollment token is wrong, or its cluster was deleted; get new user-data with `muster user-data`",
@@ -64,6 +67,8 @@ impl Coordinator {
         if let Err(Error::Refused(refusal)) = &result
             && refusal.code == RefusalCode::TokenRefused
         {
+            // A good token is never held up: none can be guessed, and a whole site may share the address.
+            self.limits.refused_enrollments.admit_else(source.into(), refusal)?;
             self.record_refusal(token.as_ref(), format!("refused {} at {source}: {refusal}", facts.hostname))
                 .await?;
         }

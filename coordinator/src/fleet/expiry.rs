@@ -16,6 +16,7 @@ use super::{Coordinator, log, log_failure};
 use crate::error::Result;
 use crate::store::{Admission, Cluster, Event, EventKind, NODES_AT_ONCE, Token};
 
+const ISSUER: &str = "issuer";
 const DAY: Duration = Duration::from_secs(86_400);
 const LOOK_EVERY: Duration = Duration::from_secs(60);
 const AUTHORITY_NOTICE: Duration = DAY.saturating_mul(365);
@@ -63,6 +64,11 @@ impl CertificateStatus {
         let (notice, subject, advice) = match kind {
             // Even an expired one is renewed.
             CertificateKind::Agent => return None,
+            CertificateKind::CoordinatorCa if name == ISSUER => (
+                AUTHORITY_NOTICE,
+                "the coordinator's issuing CA".to_owned(),
+                "run `muster coordinator rotate issuer`",
+            ),
             CertificateKind::CoordinatorCa => (
                 AUTHORITY_NOTICE,
                 format!("the coordinator's CA `{name}`"),
@@ -144,8 +150,9 @@ impl Coordinator {
         };
         if only.is_none() {
             let chain = self.authority.certify_server(&[])?.cert;
-            for (name, certificate) in ["issuer", "root"].into_iter().zip(&chain[1..]) {
-                add(CertificateKind::CoordinatorCa, None, name, end_of(certificate)?, "never");
+            let own = [(ISSUER, "muster coordinator rotate issuer"), ("root", "never")];
+            for ((name, renewal), certificate) in own.into_iter().zip(&chain[1..]) {
+                add(CertificateKind::CoordinatorCa, None, name, end_of(certificate)?, renewal);
             }
         }
         for cluster in self.clusters_matching(only).await? {

@@ -27,7 +27,7 @@ impl Coordinator {
 
     fn await_file(self: &Arc<Self>, remote: &Remote) -> Reason {
         let Some(url) = &remote.url else {
-            return Reason::new("an archive of `images` is gone from the coordinator's cache")
+            return Reason::new("an archive of `images` was damaged or is gone from the coordinator's cache")
                 .with_fix("apply the spec again");
         };
         match self.download(Wanted::File(remote.sha256)) {

@@ -28,9 +28,9 @@ impl Edit<'_> {
     pub(super) async fn request_labels(&mut self, node: &mut Node, report: &Report) -> Result<()> {
         let before = node.report.as_ref().map(|report| report.drift.clone()).unwrap_or_default();
         for repair in report.drift.repaired.iter().filter(|repair| !before.repaired.contains(repair)) {
-            self.event(
+            self.reported_event(
                 EventKind::DriftRepaired,
-                Some(&node.name),
+                node,
                 format!("repaired {}", repair.what.join("; ")),
             );
         }

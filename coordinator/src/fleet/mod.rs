@@ -14,6 +14,7 @@ mod approval;
 mod assignment;
 mod binaries;
 mod change_rules;
+mod damage;
 mod decisions;
 mod delete;
 mod downloads;
@@ -49,6 +50,7 @@ pub use addons::describe as describe_addon;
 pub use admission::TokenState;
 pub(crate) use apply::revisions;
 pub use apply::{Applied, ApplyRequest, Outcome, refusal_of};
+pub use logs::Reading;
 use muster_common::digest::Sha256;
 use muster_common::distro::Arch;
 use muster_common::endpoint::CoordinatorUrl;
@@ -95,6 +97,7 @@ pub struct Coordinator {
     pub readings: logs::Readings,
     pub talos: crate::talos::Lookout,
     pub peers: Peers,
+    pub limits: crate::limits::Limits,
     agents: RwLock<BTreeMap<Arch, Sha256>>,
     epoch: u64,
     wakeups: wakeups::Wakeups,
@@ -132,6 +135,7 @@ impl Coordinator {
             tunnels: Default::default(),
             readings: Default::default(),
             talos: Default::default(),
+            limits: Default::default(),
             epoch,
             wakeups: Default::default(),
             presence: Default::default(),

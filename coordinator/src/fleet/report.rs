@@ -84,7 +84,15 @@ impl Edit<'_> {
             NodeState::Failed => (EventKind::NodeFailed, format!("failed at {}: {cause}", report.step)),
             _ => return,
         };
-        self.event(kind, Some(&node.name), message);
+        self.reported_event(kind, node, message);
+    }
+
+    /// One node must not push everyone's history out of the list.
+    pub(super) fn reported_event(&mut self, kind: EventKind, node: &Node, message: String) {
+        if let Some(last) = self.coordinator.limits.node_events.take(node.id.clone()) {
+            let notice = if last { " (it changes so often that its next events are left out)" } else { "" };
+            self.event(kind, Some(&node.name), message + notice);
+        }
     }
 
     async fn settle_tasks(&mut self, report: &Report) -> Result<()> {

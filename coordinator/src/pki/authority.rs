@@ -23,6 +23,7 @@ use x509_parser::prelude::{FromDer, X509CertificationRequest};
 
 use super::{P256, Pair, YEAR, leaf_params};
 
+const ISSUER_LIFETIME: Duration = YEAR.saturating_mul(20);
 const NODE_LIFETIME: Duration = YEAR;
 /// Short enough for a field of a certificate's subject.
 const TAG_LENGTH: usize = 24;
@@ -36,7 +37,14 @@ pub struct AuthorityKeys {
 impl AuthorityKeys {
     pub fn generate() -> Result<Self> {
         let root = Pair::new_ca("muster root", YEAR * 50, None)?;
-        Ok(Self { issuer: Pair::new_ca("muster issuer", YEAR * 20, Some(&root))?, root })
+        Ok(Self { issuer: Pair::new_ca("muster issuer", ISSUER_LIFETIME, Some(&root))?, root })
+    }
+
+    /// Certificates of earlier issuers stay valid, since each comes with its chain to the root.
+    pub fn with_new_issuer(self) -> Result<Self> {
+        // A name of its own, so that no client tries it on an earlier issuer's certificates.
+        let name = format!("muster issuer {}", muster_common::random_text(8));
+        Ok(Self { issuer: Pair::new_ca(&name, ISSUER_LIFETIME, Some(&self.root))?, root: self.root })
     }
 }
 

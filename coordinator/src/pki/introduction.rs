@@ -12,7 +12,7 @@ pub const ROUTE: &str = "/login/v1/ca";
 /// Names a token to a coordinator that knows it. Strangers so get no answer to try guesses on.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Question {
-    token: Sha256,
+    pub token: Sha256,
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use muster_common::digest::Sha256;
 use muster_common::distro::Arch;
 
-use crate::artifacts::Shelf;
+use crate::artifacts::{Original, Shelf};
 
 const BUILT_IN: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/muster-agent"));
 
@@ -25,7 +25,7 @@ pub async fn stock(shelf: &Shelf, chosen: Option<&Path>) -> Result<BTreeMap<Arch
         let digest = if let Some(path) = chosen_for(arch) {
             shelve_file(shelf, &path, arch).await?
         } else if Arch::of_this_build() == Some(arch) {
-            shelve(shelf, BUILT_IN, arch).await.context("cannot store the built-in agent")?
+            shelf.stock(Original::BuiltIn(BUILT_IN), arch).await.context("cannot store the built-in agent")?
         } else if let Some(path) = installed(arch) {
             shelve_file(shelf, &path, arch).await?
         } else {
@@ -55,12 +55,6 @@ fn installed(arch: Arch) -> Option<PathBuf> {
 }
 
 async fn shelve_file(shelf: &Shelf, path: &Path, arch: Arch) -> Result<Sha256> {
-    let shelved = async { shelve(shelf, &std::fs::read(path)?, arch).await };
+    let shelved = shelf.stock(Original::File(path.to_owned()), arch);
     shelved.await.with_context(|| format!("cannot use {}", path.display()))
-}
-
-async fn shelve(shelf: &Shelf, agent: &[u8], arch: Arch) -> Result<Sha256> {
-    let incoming = shelf.receive(futures_util::stream::iter([anyhow::Ok(agent)])).await?;
-    incoming.check_runs_on(arch)?;
-    Ok(shelf.keep(incoming).await?.sha256)
 }

@@ -1,11 +1,14 @@
 //! The coordinator's folder, and what lies where in it.
 
 use std::fs::File;
+use std::io::Write;
+use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use muster_common::random_text;
 use muster_common::secret::Secret;
+use tempfile::NamedTempFile;
 
 use crate::files;
 use crate::store::MasterKey;
@@ -57,6 +60,16 @@ impl DataDir {
         self.0.join("restoring")
     }
 
+    pub(super) fn refuse_if_restoring(&self) -> Result<()> {
+        if self.restoring_file().exists() {
+            let folder = self.0.display();
+            bail!(
+                "a restore into {folder} was interrupted; run `muster coordinator restore` again to finish it"
+            );
+        }
+        Ok(())
+    }
+
     /// Creates the folder, and keeps other coordinators out of it until the result is dropped.
     pub fn claim(&self) -> Result<File> {
         files::create_private_dir(&self.0)?;
@@ -65,6 +78,7 @@ impl DataDir {
         lock.try_lock()
             .ok()
             .with_context(|| format!("another coordinator is running on {}", self.0.display()))?;
+        files::clear_unfinished(&self.0)?;
         Ok(lock)
     }
 
@@ -81,9 +95,18 @@ impl DataDir {
         MasterKey::parse(&key).with_context(|| format!("{} is damaged", path.display()))
     }
 
-    /// As its file holds it, once [`Self::master_key`] has made sure of that.
-    pub fn master_key_text(&self) -> Result<Secret> {
-        files::read_if_present(&self.0.join(MASTER_KEY))?.map(Secret::new).context("master.key is missing")
+    /// The file keeps its owner, since root may do this for a service's user.
+    pub(super) fn replace_master_key(&self, key: &MasterKey) -> Result<()> {
+        let path = self.0.join(MASTER_KEY);
+        let replace = || -> Result<()> {
+            let (old, mut file) = (path.metadata()?, NamedTempFile::new_in(&self.0)?);
+            if file.as_file().metadata()?.uid() != old.uid() {
+                fchown(&file, Some(old.uid()), Some(old.gid()))?;
+            }
+            writeln!(file, "{}", key.text().expose())?;
+            files::persist(file, &path)
+        };
+        replace().with_context(|| format!("cannot write {}", path.display()))
     }
 
     /// Deleting the file gives a new token at the next start.

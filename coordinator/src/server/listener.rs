@@ -4,7 +4,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use axum::Router;
 use futures_util::future::BoxFuture;
 use nix::sys::socket::{setsockopt, sockopt};
@@ -18,6 +18,7 @@ use super::own_certificate::OwnCertificate;
 use super::tls::Tls;
 use crate::api::{self, Peer};
 use crate::fleet::Coordinator;
+use crate::limits::{Connections, Holder, Ticket};
 use crate::pki::NodeClaim;
 use crate::tunnel;
 
@@ -29,6 +30,7 @@ struct Entrance {
     tls: Tls,
     own: Option<OwnCertificate>,
     router: Router,
+    connections: Arc<Connections>,
 }
 
 pub async fn serve(
@@ -37,7 +39,9 @@ pub async fn serve(
     tls: Tls,
     own: Option<OwnCertificate>,
 ) {
-    let entrance = Arc::new(Entrance { router: api::router(coordinator.clone()), coordinator, tls, own });
+    let (router, connections) =
+        (api::router(coordinator.clone()), Connections::new(coordinator.equipment.capacity.limit()));
+    let entrance = Arc::new(Entrance { coordinator, tls, own, router, connections });
     loop {
         let place = entrance.coordinator.equipment.capacity.place().await;
         match listener.accept().await {
@@ -59,12 +63,26 @@ pub async fn serve(
 
 impl Entrance {
     async fn welcome(&self, stream: TcpStream, address: IpAddr) -> Result<()> {
+        let mut ticket = self.admit(Holder::Stranger(address.into()))?;
         // Each stage is boxed, so that a connection carries room only for the one that it is in.
-        let conversation = Box::pin(self.greet(stream, address)).await?;
+        let conversation = Box::pin(self.greet(stream, address, &mut ticket)).await?;
         conversation.await
     }
 
-    async fn greet(&self, stream: TcpStream, address: IpAddr) -> Result<BoxFuture<'_, Result<()>>> {
+    fn admit(&self, holder: Holder) -> Result<Ticket> {
+        let ticket = self.connections.admit(holder);
+        if ticket.is_none() {
+            self.coordinator.equipment.capacity.count_refusal();
+        }
+        ticket.context("it holds too many connections")
+    }
+
+    async fn greet(
+        &self,
+        stream: TcpStream,
+        address: IpAddr,
+        ticket: &mut Ticket,
+    ) -> Result<BoxFuture<'_, Result<()>>> {
         tune(&stream)?;
         let mut first = [0];
         timeout(HANDSHAKE_LIMIT, stream.peek(&mut first)).await??;
@@ -79,10 +97,15 @@ impl Entrance {
         };
         let stream = timeout(HANDSHAKE_LIMIT, hello.into_stream(config)).await??;
         if is_tunnel {
+            allow_pauses(stream.get_ref().0)?;
             return Ok(Box::pin(tunnel::proxy::serve(&self.coordinator, stream)));
         }
         let leaf = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
         let claim = leaf.map(|leaf| NodeClaim::of(leaf)).transpose()?;
+        if let Some(claim) = &claim {
+            *ticket = self.admit(Holder::Node(claim.key))?;
+            allow_pauses(stream.get_ref().0)?;
+        }
         Ok(self.converse(stream, Peer { address, encrypted: true, claim }))
     }
 
@@ -98,5 +121,12 @@ fn tune(stream: &TcpStream) -> Result<()> {
     setsockopt(stream, sockopt::TcpKeepIdle, &25)?;
     setsockopt(stream, sockopt::TcpKeepInterval, &10)?;
     setsockopt(stream, sockopt::TcpKeepCount, &4)?;
+    // As long as the probes take. It also ends a peer that is there, and reads nothing of its answer.
+    setsockopt(stream, sockopt::TcpUserTimeout, &65_000)?;
     Ok(())
+}
+
+/// Either end of a tunnel stops reading for as long as a person's pager does.
+fn allow_pauses(stream: &TcpStream) -> Result<()> {
+    Ok(setsockopt(stream, sockopt::TcpUserTimeout, &0)?)
 }

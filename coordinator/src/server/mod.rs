@@ -2,6 +2,7 @@
 
 pub mod archive;
 pub mod relocation;
+pub mod rotation;
 
 mod addresses;
 mod agents;
@@ -113,11 +114,7 @@ impl Server {
         let oidc = Oidc::configure(options.oidc)?;
         let webhook = Webhook::start(options.webhook)?;
         let claim = data_dir.claim()?;
-        ensure!(
-            !data_dir.restoring_file().exists(),
-            "a restore into {} was interrupted; run `muster coordinator restore` again to finish it",
-            data_dir.path().display()
-        );
+        data_dir.refuse_if_restoring()?;
         relocation::refuse_if_unfinished(&data_dir, &database)?;
         let listener = addresses::listen(options.listen.as_deref()).await?;
         let bound = listener.local_addr()?;
@@ -145,6 +142,7 @@ impl Server {
         ensure!(established || known_root.is_none(), other_store());
         let key = data_dir.master_key(established)?;
         let agent_shelf = Shelf::open(data_dir.path().join(data_dir::AGENTS))?;
+        let vault = Vault::open(options.backups, &data_dir, &key).await?;
         let equipment = Equipment {
             store: store.unlock(key),
             capacity: Capacity::of_this_process(options.max_connections),
@@ -157,7 +155,7 @@ impl Server {
             agent_shelf,
             webhook,
             oidc,
-            vault: Vault::open(options.backups, &data_dir, &data_dir.master_key_text()?).await?,
+            vault,
         };
         let coordinator = Coordinator::start(equipment).await.map_err(Error::into_anyhow)?;
 

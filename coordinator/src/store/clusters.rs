@@ -62,10 +62,11 @@ impl Cluster {
     }
 }
 
-const EARLIER: &str = "earlier spec of cluster";
+pub(super) const KIND: &str = "cluster";
+pub(super) const EARLIER: &str = "earlier spec of cluster";
 
 fn place(id: &ClusterId) -> String {
-    format!("cluster {id}")
+    format!("{KIND} {id}")
 }
 
 impl Session<'_> {

@@ -81,6 +81,7 @@ pub enum EventKind {
     CoordinatorRestored,
     RecoveryAccepted,
     ConfigServed,
+    KeyRotated,
     /// A kind from a later release.
     #[serde(other)]
     Other,

@@ -42,6 +42,10 @@ const ATTEND: &str = "WITH clock AS (SELECT (extract(epoch FROM clock_timestamp(
         WHERE id <> $1 AND seen_at_millis > now - 10000 AND backend IN (SELECT pid FROM pg_stat_activity)) AS alive \
     ORDER BY joined_at_millis, id";
 
+/// The server gives the number of a process that has ended to later ones.
+const RUNNING: &str = "SELECT document FROM coordinators JOIN pg_stat_activity ON pid = backend \
+    WHERE datname = current_database() AND (backend_start IS NULL OR backend_start < to_timestamp(seen_at_millis / 1000 + 1))";
+
 /// The connection by which a coordinator is known to be alive, and hears the others.
 pub struct Attendance {
     listener: PgListener,
@@ -51,6 +55,15 @@ pub struct Attendance {
 impl Store {
     pub fn id(&self) -> &CoordinatorId {
         &self.id
+    }
+
+    /// Those that have a connection to the database, whether or not they answer.
+    pub async fn running_coordinators(&self) -> Result<Vec<Member>> {
+        let mut session = self.read().await?;
+        if !session.link.is_postgres() {
+            return Ok(Vec::new());
+        }
+        session.documents(query(RUNNING)).await
     }
 
     /// `None` on SQLite, which has only one coordinator.

@@ -20,6 +20,7 @@ mod nodes;
 mod notices;
 mod postgres;
 mod readiness;
+mod rekey;
 mod schema;
 mod seal;
 mod settings;
@@ -118,6 +119,15 @@ impl Store {
     /// Starts a transaction, which is undone unless it is committed.
     pub async fn write(&self) -> Result<Session<'_>> {
         Ok(Session::new(self, self.backend.write().await?))
+    }
+
+    pub fn master_key(&self) -> &MasterKey {
+        &self.key
+    }
+
+    /// The same database, under another master key.
+    pub fn with_key(self, key: MasterKey) -> Self {
+        Self { key, ..self }
     }
 
     pub fn journal(&self) -> &Journal {

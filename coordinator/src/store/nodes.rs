@@ -15,7 +15,7 @@ use super::sql::query;
 use crate::planner::Due;
 
 /// Sealed, since variables can be secrets.
-const KIND: &str = "node";
+pub(super) const KIND: &str = "node";
 pub const NODES_AT_ONCE: usize = 64;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -26,6 +26,10 @@ impl Session<'_> {
         self.store.key.open(AUTHORITY, &self.setting(AUTHORITY).await?)
     }
 
+    pub async fn replace_authority(&mut self, keys: &AuthorityKeys) -> Result<()> {
+        self.set_setting(AUTHORITY, self.store.key.seal(AUTHORITY, keys)?).await
+    }
+
     /// Above `last`, and by the clock above any other that was started from the same data.
     pub async fn start_epoch(&mut self, last: u64, now: Timestamp) -> Result<u64> {
         let epoch = (last + 1).max(now.millis().unsigned_abs());

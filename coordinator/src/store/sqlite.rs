@@ -65,6 +65,12 @@ impl Sqlite {
         run(writing.connection()?, "SAVEPOINT change")?;
         Ok(writing)
     }
+
+    /// Writes the file anew, with nothing of what was deleted, and empties its log.
+    pub async fn compact(&self) -> Result<()> {
+        let writer = self.writer.lock().await;
+        Ok(writer.connection.execute_batch("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")?)
+    }
 }
 
 pub struct Reading {

@@ -8,7 +8,7 @@ use super::settings::AUTHORITY;
 use super::sql::query;
 use crate::talos::TalosCluster;
 
-const KIND: &str = "talos cluster";
+pub(super) const KIND: &str = "talos cluster";
 
 impl Session<'_> {
     /// Whether no cluster of any kind has the name. It stays so until commit.

@@ -56,8 +56,8 @@ pub struct UserData {
 }
 
 /// Sealed, since variables can be secrets.
-const KIND: &str = "token";
-const USER_DATA: &str = "user-data of token";
+pub(super) const KIND: &str = "token";
+pub(super) const USER_DATA: &str = "user-data of token";
 
 impl Session<'_> {
     pub async fn create_token(&mut self, token: &Token, user_data: &UserData) -> Result<()> {

@@ -1,6 +1,8 @@
-mod browser;
+pub mod browser;
 mod certificate;
+mod claims;
 mod oidc;
+mod routes;
 mod sessions;
 mod tokens;
 
@@ -12,35 +14,10 @@ use muster_common::secret::Secret;
 use muster_common::timestamp::Timestamp;
 use muster_common::wire::{Identity, RefusalCode, Renew, route};
 use reqwest::Method;
-use serde_json::Value;
 
 use crate::support::agent::send;
 use crate::support::coordinator::outcome;
 use crate::support::*;
-
-#[tokio::test]
-async fn every_operator_route_refuses_nodes_and_enrollment_tokens() {
-    let coordinator = Coordinator::with_cluster(POOLS).await;
-    let token = coordinator.token("demo/control").await;
-    let node = Agent::enrolled(&coordinator, "demo/control", "c1").await;
-    let document: Value =
-        send(node.request(Method::GET, "/api/v1/openapi.json")).await.unwrap().json().await.unwrap();
-    let routes = document["paths"].as_object().unwrap();
-    assert!(routes.len() >= 12);
-    for (path, methods) in routes {
-        for method in methods.as_object().unwrap().keys() {
-            let request =
-                || node.request(method.to_uppercase().parse().unwrap(), &path.replace("{cluster}", "demo"));
-            for request in [request(), request().bearer_auth(&token)] {
-                assert_eq!(
-                    send(request).await.unwrap_err().code,
-                    RefusalCode::Unauthorized,
-                    "{method} {path}"
-                );
-            }
-        }
-    }
-}
 
 #[tokio::test]
 async fn the_committed_openapi_document_is_current() {

@@ -1,4 +1,6 @@
 use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
@@ -108,4 +110,77 @@ async fn a_channel_is_resolved_once() {
     coordinator.mirror.put("/k3s/channels/v1.30", "/releases/tag/v1.30.14%2Bk3s2");
     let k3s = spec(POOLS).replace("demo", "other").replace(K0S, "1.30").replace("k0s", "k3s");
     assert_eq!(coordinator.apply(&k3s).await.unwrap(), "cluster other created (k3s v1.30.14+k3s2)\n");
+}
+
+/// Changes a byte, and not the size.
+fn damage(path: &Path) {
+    let mut bytes = fs::read(path).unwrap();
+    *bytes.last_mut().unwrap() ^= 1;
+    fs::write(path, bytes).unwrap();
+}
+
+fn cached_binary(coordinator: &Coordinator) -> PathBuf {
+    coordinator.path(&format!("data/artifacts/{}", Sha256::of(BINARY)))
+}
+
+async fn with_added_binary() -> Coordinator {
+    let coordinator = Coordinator::with_cluster(POOLS).await;
+    fs::write(coordinator.path("k0s"), BINARY).unwrap();
+    coordinator.run(&format!("artifact add k0s {K0S} k0s")).await.unwrap();
+    coordinator
+}
+
+#[tokio::test]
+async fn a_damaged_binary_is_named_and_fetched_again() {
+    let coordinator = with_added_binary().await;
+    let mut agent = Agent::enrolled(&coordinator, "demo/control", "c1").await;
+    damage(&cached_binary(&coordinator));
+
+    let path = format!("{}/{}", route::ARTIFACTS, Sha256::of(BINARY));
+    let _ = send(agent.request(Method::GET, &path)).await;
+    agent.until(|a| matches!(&a.binary, Pending::Awaited(why) if why.cause.contains("was damaged"))).await;
+
+    publish(&coordinator.mirror, BINARY);
+    agent.until(|assignment| matches!(assignment.binary, Pending::Ready(_))).await;
+    assert_eq!(send(agent.request(Method::GET, &path)).await.unwrap().text().await.unwrap(), BINARY);
+    assert_says(&coordinator.events("artifact-failed").await.concat(), "was damaged, and has been removed");
+}
+
+#[tokio::test]
+async fn a_damaged_agent_is_replaced_by_the_coordinators_own() {
+    let coordinator = Coordinator::started().await;
+    let agent = fs::read_dir(coordinator.path("data/agents")).unwrap().next().unwrap().unwrap();
+    let whole = fs::read(agent.path()).unwrap();
+    damage(&agent.path());
+
+    let path = format!("/download/agent/{}", agent.file_name().display());
+    let _ = send(Agent::new(&coordinator, "w1").request(Method::GET, &path)).await;
+    eventually("the whole agent", async || fs::read(agent.path()).ok().filter(|now| *now == whole)).await;
+}
+
+#[tokio::test]
+async fn a_backup_leaves_a_damaged_file_out() {
+    let coordinator = with_added_binary().await;
+    damage(&cached_binary(&coordinator));
+    fs::write(coordinator.path("passphrase"), "correct horse battery").unwrap();
+    let mut backup = coordinator.command(&["coordinator", "backup", "copy.age", "--with-cache"]);
+    let output = backup.env("MUSTER_PASSPHRASE_FILE", "passphrase").output().await.unwrap();
+    assert!(output.status.success(), "{output:?}");
+    assert_says(&String::from_utf8_lossy(&[output.stdout, output.stderr].concat()), "which was damaged");
+}
+
+#[tokio::test]
+async fn a_start_clears_away_unfinished_files_and_rewrites_no_whole_one() {
+    let mut coordinator = Coordinator::started().await;
+    coordinator.kill().await;
+    let left = ["partial-Ab12Cd", "artifacts/partial-Ab12Cd", "partial-notes.txt"];
+    let left = left.map(|name| coordinator.path("data").join(name));
+    left.iter().for_each(|path| fs::write(path, "").unwrap());
+    let agent = fs::read_dir(coordinator.path("data/agents")).unwrap().next().unwrap().unwrap();
+    let kept = [agent.path(), coordinator.path("data/ca.crt")];
+    let inodes = || kept.each_ref().map(|path| path.metadata().unwrap().ino());
+    let before = inodes();
+
+    coordinator.start(&[]).await;
+    assert_eq!((left.map(|path| path.exists()), inodes()), ([false, false, true], before));
 }

@@ -72,7 +72,7 @@ async fn fail(controller: &mut Agent, cause: &str) {
     controller.tell().await;
 }
 
-async fn back_up(coordinator: &Coordinator, controller: &mut Agent) -> BackupId {
+pub async fn back_up(coordinator: &Coordinator, controller: &mut Agent) -> BackupId {
     let (said, id) = tokio::join!(coordinator.run("backup create demo"), answer(controller));
     assert_eq!(said.unwrap(), format!("backup {id} of demo is stored\n"));
     id

@@ -31,15 +31,9 @@ fn motd(assignment: &Assignment) -> String {
     String::from_utf8(setup.host.files[0].content.0.clone()).unwrap()
 }
 
-/// With a tiny agent, since a build without optimization encrypts slowly.
-async fn start(coordinator: &mut Coordinator) {
-    fs::write(coordinator.path("muster-agent-amd64"), "#!/bin/sh\n").unwrap();
-    coordinator.start(&["--agent-dir", "."]).await;
-}
-
 async fn started() -> Coordinator {
     let mut coordinator = Coordinator::stopped().await;
-    start(&mut coordinator).await;
+    coordinator.start_with_tiny_agent().await;
     coordinator
 }
 
@@ -49,7 +43,7 @@ async fn with_cluster() -> Coordinator {
     coordinator
 }
 
-async fn join(coordinator: &Coordinator, pool: &str, name: &str, host: u8) -> Agent {
+pub async fn join(coordinator: &Coordinator, pool: &str, name: &str, host: u8) -> Agent {
     let mut agent = Agent::enrolled(coordinator, &format!("demo/{pool} --var rack=r{host}"), name).await;
     agent.prepare(host).await;
     agent.become_ready().await;
@@ -65,7 +59,7 @@ async fn catch_up(agent: &mut Agent) -> Assignment {
 }
 
 /// A controller and a worker, whose file says `old`.
-async fn running() -> (Coordinator, Agent, Agent) {
+pub async fn running() -> (Coordinator, Agent, Agent) {
     let coordinator = started().await;
     coordinator.apply(&with_motd("old")).await.unwrap();
     let c1 = join(&coordinator, "control", "c1", 1).await;
@@ -73,7 +67,7 @@ async fn running() -> (Coordinator, Agent, Agent) {
     (coordinator, c1, w1)
 }
 
-async fn back_up(coordinator: &Coordinator) {
+pub async fn back_up(coordinator: &Coordinator) {
     fs::write(coordinator.path("passphrase"), format!("{PASSPHRASE}\r\n")).unwrap();
     coordinator.run("coordinator backup backup.age --passphrase-file passphrase").await.unwrap();
 }
@@ -84,10 +78,10 @@ async fn lose(coordinator: &mut Coordinator) {
     coordinator.database = postgres().await;
 }
 
-async fn lose_and_restore(coordinator: &mut Coordinator) {
+pub async fn lose_and_restore(coordinator: &mut Coordinator) {
     lose(coordinator).await;
     coordinator.run(RESTORE).await.unwrap();
-    start(coordinator).await;
+    coordinator.start_with_tiny_agent().await;
 }
 
 async fn reason(coordinator: &Coordinator) -> String {
@@ -106,7 +100,7 @@ async fn show(agent: &Agent, voucher_of: &Agent) -> Result<(), Refusal> {
     send(agent.request(Method::POST, RETURN_ROUTE).json(&request)).await.map(drop)
 }
 
-async fn come_back(agent: &Agent) {
+pub async fn come_back(agent: &Agent) {
     assert_eq!(show(agent, agent).await.unwrap_err().code, RefusalCode::NotAdmittedYet);
 }
 
@@ -166,7 +160,7 @@ async fn a_token_from_before_the_restore_admits_nobody_until_it_is_confirmed() {
     lose(&mut coordinator).await;
     let restored = coordinator.command(&RESTORE.split(' ').collect::<Vec<_>>()).output().await.unwrap();
     assert_says(&String::from_utf8_lossy(&restored.stderr), &format!("{} (demo/workers)", id(&leaked)));
-    start(&mut coordinator).await;
+    coordinator.start_with_tiny_agent().await;
     c1.tell().await;
     w1.tell().await;
     w1.current().await;
@@ -216,7 +210,7 @@ async fn a_newer_spec_and_a_newer_node_are_kept() {
     let other = coordinator.run("coordinator accept demo -f other.yaml --yes").await;
     assert_says(&other.unwrap_err(), "the spec is for other");
     coordinator.kill().await;
-    start(&mut coordinator).await;
+    coordinator.start_with_tiny_agent().await;
     assert_withheld(&w1).await;
 
     let (first, accepted) = tokio::join!(w1.current(), coordinator.run(ACCEPT_CURRENT));
@@ -414,18 +408,18 @@ async fn a_later_term_or_release_is_not_undone() {
 async fn a_database_that_was_copied_back_leads_to_the_same_accept() {
     let mut coordinator = Coordinator::stopped().await;
     coordinator.database = None;
-    start(&mut coordinator).await;
+    coordinator.start_with_tiny_agent().await;
     coordinator.apply(&with_motd("old")).await.unwrap();
     let mut c1 = join(&coordinator, "control", "c1", 1).await;
     coordinator.kill().await;
     let files = ["data/muster.db", "data/muster.db-wal"].map(|name| coordinator.path(name));
     let copy = files.map(|path| (fs::read(&path).unwrap(), path));
-    start(&mut coordinator).await;
+    coordinator.start_with_tiny_agent().await;
     coordinator.apply(&with_motd("new")).await.unwrap();
     catch_up(&mut c1).await;
     coordinator.kill().await;
     copy.iter().for_each(|(bytes, path)| fs::write(path, bytes).unwrap());
-    start(&mut coordinator).await;
+    coordinator.start_with_tiny_agent().await;
 
     c1.tell().await;
     assert_says(&reason(&coordinator).await, "a newer spec was applied (c1)");
@@ -443,7 +437,7 @@ async fn a_coordinator_that_nodes_have_left_for_a_later_one_takes_them_back_only
     c1.tell().await;
     assert_says(&coordinator.run(ACCEPT_CURRENT).await.unwrap_err(), "restart every coordinator");
     coordinator.kill().await;
-    start(&mut coordinator).await;
+    coordinator.start_with_tiny_agent().await;
     coordinator.run(ACCEPT_CURRENT).await.unwrap();
     c1.current().await;
     assert!(c1.report.generation.epoch > 7);
@@ -468,7 +462,7 @@ async fn a_cluster_that_was_created_since_is_pointed_out_and_left_alone() {
 async fn a_backup_is_private_holds_uploads_and_moves_between_databases() {
     let mut coordinator = Coordinator::stopped().await;
     coordinator.database = None;
-    start(&mut coordinator).await;
+    coordinator.start_with_tiny_agent().await;
     fs::write(coordinator.path("images.tar"), "layers").unwrap();
     coordinator.apply(&spec(&format!("{POOLS}images: [{{source: images.tar}}]"))).await.unwrap();
     coordinator.token("demo/control").await;
@@ -487,7 +481,7 @@ async fn a_backup_is_private_holds_uploads_and_moves_between_databases() {
         assert!(agent.is_file());
         assert_eq!(coordinator.data(&format!("artifacts/{}", Sha256::of("layers"))), "layers");
         assert_eq!(coordinator.data("master.key"), key);
-        start(&mut coordinator).await;
+        coordinator.start_with_tiny_agent().await;
         assert_eq!(coordinator.get("tokens").await.len(), 1);
     }
     assert_eq!(coordinator.events("coordinator-restored").await.len(), 2);
@@ -594,6 +588,6 @@ async fn an_interrupted_restore_serves_nothing_and_is_finished_by_the_same_comma
     underway["epoch"] = json!(epoch);
     fs::write(coordinator.path("data/restoring"), underway.to_string()).unwrap();
     coordinator.run(RESTORE).await.unwrap();
-    start(&mut coordinator).await;
+    coordinator.start_with_tiny_agent().await;
     assert_eq!(coordinator.events("coordinator-restored").await.len(), 1);
 }

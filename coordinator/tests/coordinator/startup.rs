@@ -130,3 +130,14 @@ async fn a_command_for_another_coordinator_never_hits_the_local_one() {
     assert_eq!(coordinator.get("clusters").await.len(), 1);
     assert_says(&coordinator.run("get events --cluster dmeo").await.unwrap_err(), "did you mean `demo`?");
 }
+
+#[tokio::test]
+async fn a_log_on_a_full_disk_fails_no_request() {
+    let coordinator = Coordinator::stopped().await;
+    let (screen, full) =
+        (coordinator.path("screen"), fs::File::options().write(true).open("/dev/full").unwrap());
+    let mut serve = coordinator.command(&["serve"]);
+    let _server = serve.stdout(fs::File::create(&screen).unwrap()).stderr(full).spawn().unwrap();
+    eventually("the first screen", async || fs::read(&screen).ok().filter(|text| !text.is_empty())).await;
+    assert_says(&coordinator.apply(&spec(POOLS)).await.unwrap(), "cluster demo created");
+}

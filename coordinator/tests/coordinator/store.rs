@@ -51,6 +51,19 @@ pub async fn sql(url: &str, statement: &str) -> Vec<String> {
     cells
 }
 
+/// Every cell of every table.
+pub async fn all_cells(coordinator: &Coordinator) -> Vec<String> {
+    let tables = match coordinator.database {
+        Some(_) => "SELECT tablename::text FROM pg_tables WHERE schemaname = 'public' ORDER BY 1",
+        None => "SELECT name FROM sqlite_master WHERE type = 'table' ORDER BY 1",
+    };
+    let (url, mut cells) = (coordinator.database_url(), Vec::new());
+    for table in sql(&url, tables).await {
+        cells.extend(sql(&url, &format!("SELECT * FROM {table}")).await);
+    }
+    cells
+}
+
 fn blueprint(rest: &str) -> Blueprint {
     let (reading, sources) = muster_common::spec::read(spec(rest).as_bytes(), &mut |_| unreachable!());
     Blueprint { spec: reading.spec.unwrap(), version: K0S.parse().unwrap(), sources }
@@ -143,48 +156,6 @@ async fn events_keep_their_order_and_the_oldest_are_pruned() {
     let kept: Vec<_> =
         session.events(None, 100).await.unwrap().into_iter().map(|event| event.message).collect();
     assert_eq!(kept, ["7", "8", "9"]);
-}
-
-#[tokio::test]
-async fn a_store_from_a_later_release_is_refused() {
-    let place = Place::new().await;
-    place.open().await.unwrap();
-    sql(&place.url, "INSERT INTO muster_schema VALUES (999)").await;
-    assert_says(&place.open().await.err().unwrap().to_string(), "version 999, from a later muster");
-}
-
-#[tokio::test]
-async fn no_secret_is_in_the_database_or_the_log_in_clear() {
-    let coordinator = Coordinator::with_cluster(&format!(
-        "{POOLS}host: {{files: [{{path: /k, content: hunter2, secret: true}}]}}"
-    ))
-    .await;
-    let token = coordinator.token("demo/control").await;
-    let credentials = Agent::enrolled(&coordinator, "demo/control --var password=hunter2", "c1")
-        .await
-        .current()
-        .await
-        .credentials;
-    let url = coordinator
-        .database
-        .clone()
-        .unwrap_or_else(|| format!("sqlite://{}", coordinator.path("data/muster.db").display()));
-    let mut everything = std::fs::read_to_string(coordinator.path("log")).unwrap();
-    for table in ["settings", "operator_tokens", "clusters", "tokens", "nodes", "events"] {
-        everything.extend(sql(&url, &format!("SELECT * FROM {table}")).await);
-    }
-    assert_says(&everything, "\"node\":\"c1\"");
-    let (admin, controller) = (coordinator.data("admin.token"), credentials.controller.unwrap().token);
-    for secret in [
-        "hunter2",
-        "PRIVATE KEY",
-        &token[18..],
-        admin.trim(),
-        controller.expose(),
-        credentials.worker_token.expose(),
-    ] {
-        assert!(!everything.contains(secret), "{secret}");
-    }
 }
 
 #[tokio::test]

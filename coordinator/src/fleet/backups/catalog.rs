@@ -111,7 +111,7 @@ impl Coordinator {
         version: &Version,
     ) -> Result<()> {
         let (mut all, _) = self.equipment.vault.list(Some(&newest.cluster)).await.map_err(store_trouble)?;
-        all.retain(|other| other.authority == newest.authority && other.key == newest.key);
+        all.retain(|other| other.authority == newest.authority && self.equipment.vault.can_open(other));
         let earlier = || all.iter().rev().filter(|backup| backup.version.numbers() < version.numbers());
         // The latest may be from halfway through the upgrade, so the one from before it stays too.
         let ways_back = [earlier().next(), earlier().find(|backup| backup.occasion == Occasion::Rollout)];

@@ -51,6 +51,17 @@ impl Coordinator {
                 }
             }
         }
+        // One damaged file would keep the whole backup from being restored.
+        for file in files.clone() {
+            let (shelf, digest) = match file {
+                Shelved::Agent(digest) => (agents, digest),
+                Shelved::Artifact(digest) => (artifacts, digest),
+            };
+            if !self.check_file(shelf, digest).await? {
+                files.remove(&file);
+                left_out.insert(format!("{}, which was damaged", shelf.path(digest).display()));
+            }
+        }
         let talos = session.talos_clusters().await?;
         let names = clusters.iter().map(|it| it.name()).chain(talos.iter().map(|it| it.name()));
         let always = ["the clusters' own backups", "the options of `muster serve`"].map(str::to_owned);
@@ -62,7 +73,7 @@ impl Coordinator {
             files: files.into_iter().collect(),
             left_out: left_out.into_iter().chain(always).collect(),
         };
-        let (master_key, admin_token) = (self.store().master_key_text().clone(), data_dir.admin_token()?);
+        let (master_key, admin_token) = (self.store().master_key().text().clone(), data_dir.admin_token()?);
         Ok((Contents { manifest, store, master_key, admin_token }, data_dir.path().to_owned()))
     }
 }

@@ -8,7 +8,6 @@ use muster_common::secret::Secret;
 use muster_common::timestamp::Timestamp;
 use muster_common::wire::LONGEST_TURN;
 use serde::{Deserialize, Serialize};
-use tempfile::NamedTempFile;
 
 use super::{Contents, Manifest, Shelved};
 use crate::files;
@@ -155,8 +154,7 @@ fn write_shelves(file: &Path, passphrase: &Secret, data_dir: &DataDir) -> Result
     let place = |shelved| {
         let path = path(shelved);
         files::create_private_dir(files::folder_of(&path))?;
-        // A shelf clears away what is left under this prefix.
-        Ok(NamedTempFile::with_prefix_in("partial-", files::folder_of(&path))?)
+        Ok(files::begin_in(files::folder_of(&path))?)
     };
     let written =
         Contents::unpack(file, passphrase, place, |shelved, copy| files::persist(copy, &path(shelved)));

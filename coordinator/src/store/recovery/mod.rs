@@ -59,6 +59,11 @@ fn returned_row(cluster: &ClusterId, node: &str) -> String {
     format!("{cluster} {RETURNED} {node}")
 }
 
+/// What a sealed row of `settings` is bound to.
+pub(super) fn place_of_setting(name: &str) -> String {
+    if name.split(' ').nth(1) == Some(RETURNED) { format!("{RETURNED} {name}") } else { name.to_owned() }
+}
+
 impl Session<'_> {
     /// From now on the store is taken to be behind this cluster. The caller saves the cluster.
     pub async fn begin_recovery(&mut self, cluster: &mut Cluster, epoch: u64, now: Timestamp) -> Result<()> {

@@ -6,7 +6,6 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use muster_common::secret::Secret;
 use serde::{Deserialize, Serialize};
 
 use crate::store::link::{Backend, Link};
@@ -75,10 +74,6 @@ impl Store {
     /// For reads that all see the store as it was at the first of them. Writers go on meanwhile.
     pub async fn freeze(&self) -> Result<Session<'_>> {
         Ok(Session::new(self, self.backend.freeze().await?))
-    }
-
-    pub fn master_key_text(&self) -> &Secret {
-        self.key.text()
     }
 }
 

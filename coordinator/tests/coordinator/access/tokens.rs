@@ -85,9 +85,7 @@ async fn a_named_token_logs_in_until_it_is_revoked_or_expires() {
 #[tokio::test]
 async fn a_restored_coordinator_has_its_tokens_and_no_session() {
     let (mut old, mut new) = (Coordinator::stopped().await, Coordinator::stopped().await);
-    // A build without optimization encrypts the real agent slowly.
-    fs::write(old.path("muster-agent-amd64"), "#!/bin/sh\n").unwrap();
-    old.start(&["--agent-dir", "."]).await;
+    old.start_with_tiny_agent().await;
     let token = new_token(&old, "viewer --role read-only").await;
     let browser = Browser::signed_in(&old, &token).await;
     fs::write(new.path("passphrase"), "correct horse battery").unwrap();

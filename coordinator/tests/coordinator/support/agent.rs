@@ -15,7 +15,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use super::Coordinator;
 
 pub struct Agent {
-    key: KeyPair,
+    pub key: KeyPair,
     ca: Sha256,
     port: u16,
     pub identity: Option<Identity>,
@@ -120,6 +120,11 @@ impl Agent {
         let identity: Identity =
             send(self.request(Method::POST, route::ENROLL).json(&request)).await?.json().await.unwrap();
         Ok(self.identity.insert(identity).clone())
+    }
+
+    pub async fn renew(&mut self) -> Identity {
+        let request = self.request(Method::POST, route::RENEW).json(&Renew { csr: self.csr() });
+        self.identity.insert(send(request).await.unwrap().json().await.unwrap()).clone()
     }
 
     /// Waits for an assignment other than the last one.

@@ -72,6 +72,16 @@ impl Coordinator {
         screen
     }
 
+    /// A build without optimization is slow to hash and to encrypt the real one.
+    pub async fn start_with_tiny_agent(&mut self) {
+        fs::write(self.path("muster-agent-amd64"), "#!/bin/sh\n").unwrap();
+        self.start(&["--agent-dir", "."]).await;
+    }
+
+    pub fn database_url(&self) -> String {
+        self.database.clone().unwrap_or_else(|| format!("sqlite://{}", self.path("data/muster.db").display()))
+    }
+
     pub async fn kill(&mut self) {
         self.process.take().unwrap().kill().await.unwrap();
     }

@@ -2,6 +2,7 @@ pub mod agent;
 pub mod coordinator;
 pub mod mirror;
 
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 pub use agent::Agent;
@@ -43,6 +44,12 @@ pub async fn eventually<T>(what: &str, mut look: impl AsyncFnMut() -> Option<T>)
         assert!(start.elapsed() < PATIENCE, "never happened: {what}");
         tokio::time::sleep(Duration::from_millis(20)).await;
     }
+}
+
+/// At any depth.
+pub fn files_below(folder: &Path) -> Vec<PathBuf> {
+    let paths = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    paths.flat_map(|path| if path.is_dir() { files_below(&path) } else { vec![path] }).collect()
 }
 
 #[track_caller]
