@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use anyhow::{Context, Result};
-use muster_common::wire::{Artifact, Delivery, Facts, Identity};
+use muster_common::wire::{Artifact, Delivery, Facts, Identity, Setup};
 use tokio::sync::{Notify, watch};
 
 use crate::distro::unpack::{Unpacking, unpack};
@@ -49,7 +49,7 @@ pub async fn run(root: Root) -> Result<()> {
         // The Node's labels and taints to the board.
         kube::watch_labels(&agent),
         // Now and then, the machine to `recheck`.
-        drift::watch(&agent, &link),
+        drift::watch(&agent),
         // The distro's certificates to the board, and to `credentials_lapsed`.
         certificates::watch(&agent),
         // An update in `inbox` to the agent's own file.
@@ -91,6 +91,17 @@ pub(crate) struct Inbox {
     pub disowned: bool,
 }
 
+impl Inbox {
+    /// Whether the coordinator stands by the delivery now.
+    pub fn is_confirmed(&self) -> bool {
+        self.fresh && !self.disowned
+    }
+
+    pub fn setup(&self) -> Option<&Setup> {
+        self.delivery.as_ref()?.assignment.setup.ready()
+    }
+}
+
 pub(crate) struct Agent {
     pub root: Root,
     pub store: Store,
@@ -113,6 +124,11 @@ pub(crate) struct Agent {
 }
 
 impl Agent {
+    /// The delivery, if work on the cluster may rest on it. One from disk may be long outdated.
+    pub fn orders<'a>(&self, inbox: &'a Inbox) -> Option<&'a Delivery> {
+        inbox.delivery.as_deref().filter(|_| inbox.is_confirmed() && !self.record().removed)
+    }
+
     fn load(root: Root, store: Store, record: Record) -> Result<Self> {
         let delivery: Option<Delivery> = store.load_unless_damaged(state::ASSIGNMENT)?;
         let name = store.load::<Identity>(state::IDENTITY)?.map(|identity| identity.name);

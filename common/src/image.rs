@@ -7,6 +7,9 @@ pub const STATE: &str = "/var/lib/muster";
 /// Binaries and archives that came with the image, each named by its digest.
 pub const BAKED_FILES: &str = "/var/lib/muster/baked/files";
 
+/// In a folder of the distro's: what an earlier life of the node has left.
+pub const ASIDE: &str = ".muster-aside";
+
 /// Emptied, so that each clone makes its own.
 pub const MACHINE_ID: &str = "/etc/machine-id";
 /// Where systemd would find the old id again. A link to [`MACHINE_ID`] is as it should be.
@@ -45,7 +48,7 @@ pub const fn traces(distro: Distro) -> &'static [&'static str] {
 /// A disk with any of these holds a cluster's keys or a node's place in it, and must not be cloned.
 pub fn cluster_state() -> impl Iterator<Item = (Distro, String)> {
     Distro::ALL.iter().flat_map(|&distro| {
-        let names = traces(distro).iter().chain(&[".muster-aside"]);
+        let names = traces(distro).iter().chain(&[ASIDE]);
         names.map(move |name| (distro, format!("{}/{name}", data_folder(distro))))
     })
 }

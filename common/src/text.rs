@@ -44,6 +44,20 @@ pub fn printable(text: &str, limit: usize) -> String {
     line
 }
 
+/// A `%` that two hex digits do not follow stands for itself.
+pub fn percent_decoded(text: &str) -> Vec<u8> {
+    let mut pieces = text.split('%');
+    let mut bytes = pieces.next().unwrap_or_default().as_bytes().to_vec();
+    for piece in pieces {
+        let coded =
+            piece.split_at_checked(2).and_then(|(hex, rest)| Some((u8::from_str_radix(hex, 16).ok()?, rest)));
+        let (byte, rest) = coded.unwrap_or((b'%', piece));
+        bytes.push(byte);
+        bytes.extend(rest.as_bytes());
+    }
+    bytes
+}
+
 /// A text file's content: UTF-8, or the UTF-16 that Windows PowerShell writes. An error names its line.
 pub fn decode(bytes: &[u8]) -> Result<String, (usize, &'static str)> {
     let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {

@@ -12,7 +12,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 /// Descriptors for the database, files and outgoing connections.
 const RESERVE: usize = 512;
 /// Each costs a TLS handshake, so this bounds what nodes without a place cost together.
-const TURNS_PER_SECOND: usize = 300;
+const CHECK_INS_PER_SECOND: usize = 300;
 const QUEUED_WRITES: usize = 512;
 /// Once this many have waited this long, a newcomer is better told to come back than left to time out.
 const SLOW_WRITES: (usize, Duration) = (16, Duration::from_secs(2));
@@ -94,10 +94,10 @@ impl Capacity {
     }
 
     /// How long a node without a place stays away, when so many nodes are about.
-    pub fn turn(&self, share: Share, nodes: usize) -> Duration {
+    pub fn absence(&self, share: Share, nodes: usize) -> Duration {
         let outside =
             if share == Share::BusyNode { 0 } else { nodes.saturating_sub(self.most(Share::ReadyWorker)) };
-        Duration::from_secs((outside / TURNS_PER_SECOND) as u64).clamp(HEARTBEAT, LONGEST_TURN)
+        Duration::from_secs((outside / CHECK_INS_PER_SECOND) as u64).clamp(HEARTBEAT, LONGEST_TURN)
     }
 
     /// A place in the queue for the database, if there is one.
@@ -132,12 +132,12 @@ mod tests {
 
     #[test]
     fn turns_grow_with_the_fleet_but_not_for_a_node_at_work() {
-        let turn = |share, nodes| Capacity::new(20_000).turn(share, nodes).as_secs();
+        let absence = |share, nodes| Capacity::new(20_000).absence(share, nodes).as_secs();
         assert_eq!(
-            [0, 20_000, 108_000, 9_000_000].map(|nodes| turn(Share::ReadyWorker, nodes)),
+            [0, 20_000, 108_000, 9_000_000].map(|nodes| absence(Share::ReadyWorker, nodes)),
             [15, 15, 300, 900]
         );
-        assert_eq!(turn(Share::BusyNode, 108_000), 15);
+        assert_eq!(absence(Share::BusyNode, 108_000), 15);
     }
 
     #[test]

@@ -1,11 +1,13 @@
 //! Files that are whole or absent, and private from the moment they exist.
 
 use std::fs::{DirBuilder, File};
-use std::io::{ErrorKind, Write};
+use std::io::{ErrorKind, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use muster_common::digest::{Hasher, Sha256};
+use muster_common::wire::Artifact;
 use rusqlite::ffi;
 use tempfile::NamedTempFile;
 
@@ -23,14 +25,17 @@ pub fn begin_in(folder: &Path) -> std::io::Result<NamedTempFile> {
     tempfile::Builder::new().prefix(PARTIAL).rand_bytes(RANDOM_LETTERS).tempfile_in(folder)
 }
 
+/// Whether [`begin_in`] gives such names. The data folder may hold an operator's own files too.
+pub fn is_unfinished(name: &str) -> bool {
+    let random = name.strip_prefix(PARTIAL).unwrap_or_default();
+    random.len() == RANDOM_LETTERS && random.bytes().all(|letter| letter.is_ascii_alphanumeric())
+}
+
 /// Removes the files that a killed process had begun. No other may be writing to the folder.
 pub fn clear_unfinished(folder: &Path) -> Result<()> {
     let failed = || format!("cannot tidy {}", folder.display());
     for entry in std::fs::read_dir(folder).with_context(failed)?.flatten() {
-        let name = entry.file_name();
-        let random = name.to_str().and_then(|name| name.strip_prefix(PARTIAL)).unwrap_or_default();
-        // The data folder may hold an operator's own files too.
-        if random.len() == RANDOM_LETTERS && random.bytes().all(|letter| letter.is_ascii_alphanumeric()) {
+        if is_unfinished(&entry.file_name().to_string_lossy()) {
             std::fs::remove_file(entry.path()).with_context(failed)?;
         }
     }
@@ -65,6 +70,21 @@ pub fn read_if_present(path: &Path) -> Result<Option<String>> {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         Err(error) => Err(error).with_context(|| format!("cannot read {}", path.display())),
     }
+}
+
+/// Returns the digest and the size of what was copied.
+pub fn copy_hashed(mut from: impl Read, mut to: impl Write) -> std::io::Result<Artifact> {
+    let (mut hasher, mut size, mut buffer) = (Hasher::default(), 0, vec![0; 64 << 10]);
+    while let count @ 1.. = from.read(&mut buffer)? {
+        hasher.update(&buffer[..count]);
+        to.write_all(&buffer[..count])?;
+        size += count as u64;
+    }
+    Ok(Artifact { sha256: hasher.finish(), size })
+}
+
+pub fn digest_of(content: impl Read) -> std::io::Result<Sha256> {
+    copy_hashed(content, std::io::sink()).map(|whole| whole.sha256)
 }
 
 /// Whether a file or SQLite could not grow.

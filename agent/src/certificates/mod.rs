@@ -76,7 +76,7 @@ pub async fn watch(agent: &Agent) {
 
             // A fresh word has passed a check of this machine's clock. If new credentials did not
             // help, more would not either.
-            let trusted = inbox.borrow().fresh && !inbox.borrow().disowned;
+            let trusted = inbox.borrow().is_confirmed();
             if found.kubelet.is_some_and(|kubelet| kubelet.until < now)
                 && trusted
                 && lapse_noted.is_none_or(|noted| noted.elapsed() > DAY)

@@ -8,7 +8,7 @@ use super::Layout;
 use crate::system::{Root, fs, mounts};
 
 /// Inside the folder that it serves, because that may be a mount point and renames cannot cross one.
-pub const FOLDER: &str = ".muster-aside";
+pub const FOLDER: &str = muster_common::image::ASIDE;
 
 pub fn is_no_state(path: &Path) -> bool {
     path.ends_with(FOLDER) || path.ends_with("lost+found")

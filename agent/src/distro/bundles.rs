@@ -19,7 +19,7 @@ pub async fn place(job: &Job<'_>, distro: Distro, bundles: &[Remote]) -> Result<
     let layout = Layout::of(distro);
     let folder = job.root.at(layout.in_data(layout.images));
     // On the data volume, but out of the distro's sight: it imports whatever appears in its folder.
-    let downloads = job.root.at(layout.in_data(".muster-downloads"));
+    let downloads = job.root.at(layout.in_data(fs::DOWNLOADS));
     let present = fs::list(&folder)?;
     for bundle in bundles {
         let digest = bundle.sha256.to_string();

@@ -10,7 +10,7 @@ use hyper::header::AUTHORIZATION;
 use muster_common::distro::{Distro, Role};
 use muster_common::endpoint::Endpoint;
 use muster_common::ports::Service;
-use muster_common::wire::{Assignment, Check, Credentials, Peer, Pending, Settings};
+use muster_common::wire::{Assignment, Check, Credentials, Peer, Settings};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
@@ -95,7 +95,7 @@ struct Refusal {
 /// The port that a joining controller must reach as well. A member that etcd has added and that cannot
 /// talk to the others may cost them their quorum.
 fn etcd_peer_port(assignment: &Assignment) -> Option<u16> {
-    let Pending::Ready(setup) = &assignment.setup else { return None };
+    let setup = assignment.setup.ready()?;
     let mut called = setup.traffic.toward_controllers(assignment.role);
     let peers = called.find(|listener| listener.service == Service::EtcdPeer)?;
     peers.port.port.filter(|_| !setup.host.preflight.skips(Check::Controllers))

@@ -5,9 +5,10 @@ use std::net::IpAddr;
 
 use anyhow::Result;
 use ipnet::IpNet;
-use muster_common::wire::{Assignment, Order, Proxy, Settings};
+use muster_common::wire::{Assignment, Proxy, Settings};
 
 use crate::init::{PROXY_FILE, environment_text};
+use crate::system::network::ip_of;
 use crate::system::{Root, fs};
 
 /// Takes the file back where there is no proxy.
@@ -25,12 +26,7 @@ pub fn environment(
     assignment: &Assignment,
     own: impl IntoIterator<Item = IpAddr>,
 ) -> BTreeMap<String, String> {
-    let peers = match &assignment.order {
-        Order::Found { founders: peers, .. }
-        | Order::Join { servers: peers }
-        | Order::Serve { servers: peers } => &peers[..],
-        Order::Wait { .. } | Order::StandDown { .. } => &[],
-    };
+    let peers = assignment.order.peers();
     let mut direct = vec![assignment.name.to_string()];
     for ip in own {
         // The address too, since curl and wget know nothing of ranges.
@@ -43,10 +39,6 @@ pub fn environment(
 }
 
 fn network_of(ip: IpAddr) -> Option<IpNet> {
-    let address = |socket: nix::sys::socket::SockaddrStorage| {
-        let ipv4 = socket.as_sockaddr_in().map(|socket| IpAddr::V4(socket.ip()));
-        ipv4.or(socket.as_sockaddr_in6().map(|socket| IpAddr::V6(socket.ip())))
-    };
-    let entry = nix::ifaddrs::getifaddrs().ok()?.find(|entry| entry.address.and_then(address) == Some(ip))?;
-    Some(IpNet::with_netmask(ip, address(entry.netmask?)?).ok()?.trunc())
+    let entry = nix::ifaddrs::getifaddrs().ok()?.find(|entry| entry.address.and_then(ip_of) == Some(ip))?;
+    Some(IpNet::with_netmask(ip, ip_of(entry.netmask?)?).ok()?.trunc())
 }

@@ -45,7 +45,7 @@ pub async fn unpack(agent: &Agent) {
 impl Unpacking {
     pub fn of(root: &Root, distro: Distro, role: Role, settings: &Settings, binary: &str) -> Option<Self> {
         // Later releases label a program only if they unpack it.
-        if distro != Distro::K0s || root.at("/sys/fs/selinux/enforce").exists() {
+        if distro != Distro::K0s || crate::system::selinux::is_enabled(root) {
             return None;
         }
         let mut names = Vec::new();

@@ -7,20 +7,19 @@ use std::cell::{Cell, RefCell};
 use std::time::Duration;
 
 use muster_common::digest::Sha256;
-use muster_common::wire::{Deviation, Drift, Marks, Pending, Setup};
+use muster_common::wire::{Deviation, Drift, Marks};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
 use crate::agent::{Agent, Inbox};
 use crate::host::Change;
-use crate::link::Link;
 use crate::progress::Mask;
 use crate::state;
 
 const MEMORY: &str = "drift.json";
 const USUAL_INTERVAL: Duration = Duration::from_secs(300);
 /// What a boot may not have set up yet when the agent first looks.
-const SET_AT_BOOT: [&str; 6] = ["unit", "module", "sysctl", "volume", "network", "hostname"];
+const SET_AT_BOOT: [&str; 6] = ["unit", "module", "sysctl", "volume", "interface", "hostname"];
 
 #[derive(Default)]
 pub struct Watch {
@@ -36,7 +35,7 @@ pub struct Watch {
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-struct Memory {
+pub struct Memory {
     /// The section that the machine was last wholly as.
     settled: Option<Sha256>,
     repaired: Vec<Deviation>,
@@ -56,14 +55,7 @@ fn remember<T>(agent: &Agent, work: impl FnOnce(&mut Memory) -> T) -> T {
     result
 }
 
-fn setup_of(inbox: &Inbox) -> Option<&Setup> {
-    match &inbox.delivery.as_ref()?.assignment.setup {
-        Pending::Ready(setup) => Some(setup),
-        Pending::Awaited(_) => None,
-    }
-}
-
-pub async fn watch(agent: &Agent, _link: &Link) {
+pub async fn watch(agent: &Agent) {
     if !agent.store.path(state::IDENTITY).exists() {
         // It is about the node that this machine was before.
         remember(agent, |memory| *memory = Memory::default());
@@ -81,7 +73,7 @@ pub async fn watch(agent: &Agent, _link: &Link) {
 /// Ends after the spec's interval, which counts anew whenever it changes.
 pub async fn next_look(agent: &Agent) {
     let interval_of = |inbox: &Inbox| {
-        let set = setup_of(inbox).and_then(|setup| setup.host.drift_interval);
+        let set = inbox.setup().and_then(|setup| setup.host.drift_interval);
         Some(set.map_or(USUAL_INTERVAL, |span| span.0))
             .filter(|interval| !interval.is_zero() && !inbox.disowned)
     };
@@ -102,7 +94,7 @@ pub async fn look_is_due(agent: &Agent) {
 
 /// Says whether this pass is to look for drift.
 pub fn begin_pass(agent: &Agent, inbox: &Inbox) -> bool {
-    let section = setup_of(inbox).and_then(|setup| serde_json::to_vec(&setup.host).ok());
+    let section = inbox.setup().and_then(|setup| serde_json::to_vec(&setup.host).ok());
     agent.drift.section.set(section.map(Sha256::of));
     agent.drift.idle.set(false);
     agent.drift.due.send_replace(false)

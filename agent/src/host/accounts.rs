@@ -31,7 +31,7 @@ const GRANTS: &str = "grants.json";
 /// Something that muster, and not someone else, has put on the machine.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-enum Grant {
+pub enum Grant {
     /// The group of a user that may not have reached /etc/passwd.
     OwnGroup {
         user: String,

@@ -21,3 +21,6 @@ mod units;
 pub use environment::write_environment;
 pub use job::{Change, Job, Later, Surroundings, Waits};
 pub use stage::Stage;
+// What is stored of the host, for the test of earlier releases' state.
+#[cfg(test)]
+pub use {accounts::Grant, scripts::hooks::Progress, stage::made::Made};

@@ -45,6 +45,7 @@ pub async fn apply(job: &Job<'_>) -> Result<(), Halt> {
         return Ok(());
     }
     let limit = job.host.timeouts.network.unwrap_or(USUAL_TRIAL);
+    // It is stored, so a new field of an interface has an undone change tried once more.
     let description = Sha256::of(format!("{:?} {limit}", job.host.network));
     if let Some(undone) = state.undone.take() {
         if undone.description == description {

@@ -1,6 +1,6 @@
 //! The spec's `run` scripts, and running any script.
 
-mod hooks;
+pub(super) mod hooks;
 
 use std::path::Path;
 

@@ -1,6 +1,6 @@
 //! The order in which a host is set up.
 
-mod made;
+pub(super) mod made;
 
 use muster_common::wire::{Host, Step};
 

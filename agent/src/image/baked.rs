@@ -1,12 +1,12 @@
 //! The binary and archives that `muster bake` has put on the disk, to spare their download.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use muster_common::digest::Sha256;
 use muster_common::image::BAKED_FILES;
 
 use crate::net::Partial;
+use crate::progress::log_line;
 use crate::system::{Root, fs};
 
 /// Moves the file with this digest to `target`, if the image has it and it is whole.
@@ -17,8 +17,10 @@ pub async fn take(root: &Root, sha256: Sha256, target: &Path) -> bool {
     }
     let taken = async { Partial::from_file(file, target).await?.finish(sha256).await }.await;
     match &taken {
-        Ok(()) => log(format!("took {sha256} from the image")),
-        Err(error) => log(format!("cannot use the image's copy of {sha256}, so it is downloaded: {error:#}")),
+        Ok(()) => log_line(&format!("took {sha256} from the image")),
+        Err(error) => {
+            log_line(&format!("cannot use the image's copy of {sha256}, so it is downloaded: {error:#}"))
+        }
     }
     remove_empty_folders(root);
     taken.is_ok()
@@ -30,8 +32,8 @@ pub fn keep_only(root: &Root, wanted: impl Iterator<Item = Sha256>) {
     let files = fs::list(&root.at(BAKED_FILES)).unwrap_or_default();
     for file in files.iter().filter(|file| !wanted.contains(file)) {
         match fs::remove(file) {
-            Ok(()) => log(format!("removed {}, which the spec no longer names", file.display())),
-            Err(error) => log(format!("{error:#}")),
+            Ok(()) => log_line(&format!("removed {}, which the spec no longer names", file.display())),
+            Err(error) => log_line(&format!("{error:#}")),
         }
     }
     remove_empty_folders(root);
@@ -43,9 +45,4 @@ fn file_of(root: &Root, sha256: Sha256) -> PathBuf {
 
 fn remove_empty_folders(root: &Root) {
     let _ = root.at(BAKED_FILES).ancestors().take(2).try_for_each(std::fs::remove_dir);
-}
-
-/// `eprintln!` would end the agent when the log's disk is full.
-fn log(line: String) {
-    let _ = writeln!(std::io::stderr(), "{line}");
 }

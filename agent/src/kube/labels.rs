@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use hyper::StatusCode;
-use muster_common::wire::{Deviation, Labeling, Marks, Pending, TaskOutcome};
+use muster_common::wire::{Deviation, Labeling, Marks, TaskOutcome};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
@@ -148,7 +148,7 @@ async fn look(agent: &Agent) -> Option<Vec<String>> {
     let node: Node =
         Api::new(&agent.root, &subject).call(Request::get(node_path(&subject.name))).await.ok()??;
     let delivery = agent.inbox.borrow().delivery.clone()?;
-    let Pending::Ready(setup) = &delivery.assignment.setup else { return None };
+    let setup = delivery.assignment.setup.ready()?;
     let registered = || Marks::new(setup.settings.labels.clone(), &setup.settings.taints);
     Some(node.lacks(&drift::last_marks(agent, node.record()).unwrap_or_else(registered)))
 }

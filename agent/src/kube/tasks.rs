@@ -27,9 +27,7 @@ pub async fn perform_tasks(agent: &Agent, link: &Link) {
         let latest = inbox.borrow_and_update().clone();
         let mut pause = Duration::MAX;
         // Never from disk: the name or address in an old task may be another node's by now.
-        if let Some(delivery) =
-            latest.delivery.filter(|_| latest.fresh && !latest.disowned && !agent.record().removed)
-        {
+        if let Some(delivery) = agent.orders(&latest) {
             let assignment = &delivery.assignment;
             let subject = &Subject::of(agent, assignment);
             let is_wanted = |id: &TaskId| assignment.tasks.iter().any(|task| task.id == *id);

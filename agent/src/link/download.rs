@@ -31,7 +31,7 @@ pub enum Download {
 /// A file has this name only once its digest has been checked, and a later run checks it again. It lies beside
 /// its final place, so that installing it copies nothing even where /var is a filesystem of its own.
 pub fn downloaded_file(root: &Root, artifact: &Artifact) -> Result<PathBuf> {
-    Ok(root.at(programs::writable_folder(root)?).join(".muster-downloads").join(artifact.sha256.to_string()))
+    Ok(root.at(programs::writable_folder(root)?).join(fs::DOWNLOADS).join(artifact.sha256.to_string()))
 }
 
 /// Runs while the host is being set up.

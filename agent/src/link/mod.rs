@@ -6,8 +6,8 @@ mod pulse;
 mod receive;
 mod report;
 mod session;
+mod snapshots;
 mod trouble;
-mod upload;
 
 use std::cell::{Cell, RefCell};
 use std::time::Duration;

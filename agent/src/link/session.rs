@@ -19,6 +19,7 @@ use super::Link;
 use super::pulse::paced;
 use super::trouble::Trouble;
 use crate::net::{Connection, Request, Response, parse_certificates, reach};
+use crate::system::clock::skew_in_words;
 
 const BODY_LIMIT: Duration = Duration::from_secs(120);
 /// A route that took this long to fail is tried last from then on.
@@ -158,20 +159,13 @@ pub async fn explain_dates(link: &Link) -> Reason {
         return Trouble::Dates.reason();
     };
     let ahead = Timestamp::now().millis() - now.millis();
-    // Coarse, so that the message stays the same from try to try.
-    let amount = match (ahead.abs() + 30_000) / 60_000 {
-        0 if Session::new(link).send(&Request::get(route::TIME)).await.is_ok() => {
-            return Reason::new("this machine's clock was wrong, and has just been set");
-        }
-        0 => {
-            return Reason::new("the coordinator's certificate is out of date")
-                .with_fix("restart the coordinator");
-        }
-        minutes @ ..180 => format!("{minutes} min"),
-        minutes @ ..4320 => format!("{} hours", (minutes + 30) / 60),
-        minutes => format!("{} days", (minutes + 720) / 1440),
-    };
-    let side = if ahead > 0 { "ahead of" } else { "behind" };
-    Reason::new(format!("this machine's clock is wrong: it is {amount} {side} the coordinator's"))
+    if ahead.abs() < 30_000 {
+        return match Session::new(link).send(&Request::get(route::TIME)).await {
+            Ok(_) => Reason::new("this machine's clock was wrong, and has just been set"),
+            Err(_) => Reason::new("the coordinator's certificate is out of date")
+                .with_fix("restart the coordinator"),
+        };
+    }
+    Reason::new(format!("this machine's clock is wrong: it is {}", skew_in_words(ahead)))
         .with_fix("set the clock or turn on time synchronization; the agent then carries on")
 }

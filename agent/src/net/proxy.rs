@@ -51,15 +51,7 @@ async fn ask_for_tunnel(stream: &mut TcpStream, target: &Endpoint, proxy: &Proxy
 
 /// The header's value for a URL's `user:password`.
 pub fn basic(credentials: &Secret) -> String {
-    let mut parts = credentials.expose().split('%');
-    let mut decoded = parts.next().unwrap_or_default().as_bytes().to_vec();
-    for part in parts {
-        match part.split_at_checked(2).and_then(|(hex, rest)| Some((u8::from_str_radix(hex, 16).ok()?, rest)))
-        {
-            Some((byte, rest)) => decoded.extend([byte].into_iter().chain(rest.bytes())),
-            None => decoded.extend("%".bytes().chain(part.bytes())),
-        }
-    }
+    let mut decoded = muster_common::text::percent_decoded(credentials.expose());
     if !credentials.expose().contains(':') {
         decoded.push(b':');
     }

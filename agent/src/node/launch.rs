@@ -13,7 +13,7 @@ use super::{Node, address};
 use crate::agent::{Agent, announce};
 use crate::cloud::{self, Placement};
 use crate::distro::unpack::Unpacking;
-use crate::distro::{Entry, Layout, Spec, binary, preflight, proxy, ties};
+use crate::distro::{Entry, Layout, Spec, binary, foreign, proxy, ties};
 use crate::halt::Halt;
 use crate::host::write_environment;
 use crate::init::{AGENT_SERVICE, ENVIRONMENT_FILE, Guard, Kind, Service, Unit};
@@ -143,7 +143,7 @@ async fn configure(
     service: &Service,
 ) -> Result<(), Halt> {
     if agent.record().life.is_none() {
-        preflight::check(&agent.root, &agent.record())?;
+        foreign::check(&agent.root, &agent.record())?;
     }
     let before = agent.record().life;
     let node_password = agent

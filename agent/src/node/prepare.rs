@@ -9,7 +9,7 @@ use super::steps::{Stopped, at, fingerprint};
 use super::surroundings::Enrolled;
 use super::{Node, address, staging};
 use crate::agent::{Agent, announce};
-use crate::distro::{binary, bundles, family, preflight};
+use crate::distro::{binary, bundles, family, foreign};
 use crate::halt::Halt;
 use crate::host::{Job, Stage, network};
 use crate::image::baked;
@@ -31,11 +31,11 @@ impl Node<'_> {
         Box::pin(network::recover(&job)).await.map_err(at(Stage::Network.describe().0))?;
         if let Pending::Ready(setup) = &assignment.setup {
             let folder = setup.host.bin_dir.as_ref();
-            preflight::adopt_folder(root, store, &agent.record(), assignment.distro, folder)
+            foreign::adopt_folder(root, store, &agent.record(), assignment.distro, folder)
                 .map_err(at(Step::PREFLIGHT))?;
         }
         let claim = async {
-            preflight::check(root, &agent.record())?;
+            foreign::check(root, &agent.record())?;
             Ok(agent.remember(|record| record.claimed.extend([assignment.distro]))?)
         };
         self.steps.run(Step::PREFLIGHT, "looking for another k3s or k0s", &assignment.distro, claim).await?;
@@ -121,7 +121,7 @@ impl Node<'_> {
             let work = async {
                 stage.apply(job).await?;
                 // A volume may have brought another installation's state.
-                if stage == Stage::Volumes { preflight::check(job.root, &agent.record()) } else { Ok(()) }
+                if stage == Stage::Volumes { foreign::check(job.root, &agent.record()) } else { Ok(()) }
             };
             if stage.is_empty(job.host) {
                 self.steps.run_unseen(step, &input, work).await?;
@@ -182,7 +182,7 @@ async fn install(
     file: &Path,
 ) -> Result<Installed, Halt> {
     // Hours may have passed since the first look.
-    preflight::check(&agent.root, &agent.record())?;
+    foreign::check(&agent.root, &agent.record())?;
     let path = format!("{}/{}", programs::distro_folder(&agent.root)?, assignment.distro);
     if let Some(earlier) = agent.record().installed.filter(|earlier| earlier.path != path) {
         binary::remove(&agent.root, &earlier.path)?;

@@ -7,6 +7,7 @@ use muster_common::wire::{Assignment, Hooks, Settings, Step, Turn, TurnEnd};
 
 use super::order::Way;
 use super::steps::{Stopped, at};
+use super::trial::Stage;
 use super::{Node, launch, run_hook};
 use crate::distro::binary;
 use crate::halt::{Halt, with_last_line};
@@ -88,7 +89,7 @@ impl Node<'_> {
                 "{answering} of the {} other controllers that the quorum needs are ready",
                 turn.peers_needed
             );
-            if self.stopwatch.read(turn.id, "peers") > turn.limit.0 {
+            if self.stopwatch.read(turn.id, Stage::Peers) > turn.limit.0 {
                 return self
                     .end_turn(turn, Some(format!("{cause}, so it was not restarted")))
                     .map(|()| false);

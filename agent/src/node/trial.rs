@@ -13,12 +13,20 @@ use crate::distro::Layout;
 use crate::progress::{Board, Posts};
 use crate::state::{Basis, Life, Retreat, Trial};
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Stage {
+    /// Waiting for the controllers that the quorum needs.
+    Peers,
+    Forth,
+    Back,
+}
+
 /// Times one stage of one turn, on a clock that no correction of the date can move.
 #[derive(Default)]
-pub struct Stopwatch(Option<(TurnId, &'static str, Instant)>);
+pub struct Stopwatch(Option<(TurnId, Stage, Instant)>);
 
 impl Stopwatch {
-    pub fn read(&mut self, turn: TurnId, stage: &'static str) -> Duration {
+    pub fn read(&mut self, turn: TurnId, stage: Stage) -> Duration {
         self.0.take_if(|(timed, of, _)| (*timed, *of) != (turn, stage));
         self.0.get_or_insert((turn, stage, Instant::now())).2.elapsed()
     }
@@ -53,8 +61,9 @@ impl Node<'_> {
         let (ready, serving, hopeless) =
             agent.board.read(|posts| (is_ready(posts), posts.standing.serving, posts.hopeless));
         let (ready, hopeless) = (ready && !restart_due, hopeless && !restart_due);
-        let late = self.stopwatch.read(turn.id, if trial.retreat.is_some() { "back" } else { "forth" })
-            > turn.limit.0;
+        let late =
+            self.stopwatch.read(turn.id, if trial.retreat.is_some() { Stage::Back } else { Stage::Forth })
+                > turn.limit.0;
         let overtaken = assignment.upkeep.edition.is_some()
             && assignment.upkeep.edition != basis.running.as_ref().map(|running| running.edition);
         if serving && !restart_due && !trial.served {

@@ -14,6 +14,7 @@ use tokio::time::timeout;
 use super::{Candidate, Finding};
 use crate::net::{self, Connection, Request};
 use crate::state::{self, Config, Store};
+use crate::system::clock::skew_in_words;
 use crate::system::{Command, Root, fs, programs};
 
 /// The start of 2025, before any release of this program.
@@ -48,13 +49,7 @@ pub async fn judge(candidate: &Candidate<'_>, now: Timestamp, ahead: Option<i64>
         return Finding::failure(Check::Clock, message, fix);
     }
     if let Some(ahead) = ahead.filter(|ahead| ahead.abs() > NOTABLE_SKEW_SECONDS) {
-        let side = if ahead > 0 { "ahead of" } else { "behind" };
-        let amount = match (ahead.abs() + 30) / 60 {
-            minutes @ ..180 => format!("{minutes} min"),
-            minutes @ ..4320 => format!("{} hours", (minutes + 30) / 60),
-            minutes => format!("{} days", (minutes + 720) / 1440),
-        };
-        let skew = format!("about {amount} {side} the coordinator's");
+        let skew = format!("about {}", skew_in_words(ahead * 1000));
         if is_synchronized(root).await {
             let message = format!("this machine's clock is synchronized, and yet {skew}");
             return Finding::warning(Check::Clock, message, "correct the clock of the coordinator's machine");

@@ -10,10 +10,9 @@ use muster_common::wire::{Check, Delivery, Pending, Setup};
 
 use super::controllers::{self, Target};
 use super::{Candidate, Finding, Outcome};
+use crate::distro::USUAL_API_PORT;
 use crate::state::{self, Record, Store};
 use crate::system::Root;
-
-const USUAL_API_PORT: u16 = 6443;
 
 #[derive(clap::Args, Default)]
 pub struct Question {

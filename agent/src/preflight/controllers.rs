@@ -3,7 +3,7 @@
 use muster_common::distro::Role;
 use muster_common::endpoint::Endpoint;
 use muster_common::ports::{Listener, Protocol, Service};
-use muster_common::wire::{Assignment, Check, Order, Peer};
+use muster_common::wire::{Assignment, Check, Peer};
 use tokio::task::JoinSet;
 
 use super::reach::{Answer, advice, knock};
@@ -34,12 +34,7 @@ pub fn targets(candidate: &Candidate<'_>, assignment: &Assignment, record: &Reco
     {
         return vec![Target::at(endpoint.clone())];
     }
-    let peers = match &assignment.order {
-        Order::Found { founders: peers, .. }
-        | Order::Join { servers: peers }
-        | Order::Serve { servers: peers } => &peers[..],
-        Order::Wait { .. } | Order::StandDown { .. } => &[],
-    };
+    let peers = assignment.order.peers();
     let others = peers.iter().filter(|peer| peer.name != assignment.name);
     // A worker that has joined from outside has no use for the inner addresses.
     let server = record.life.as_ref().and_then(|life| life.server.as_ref()?.ip());

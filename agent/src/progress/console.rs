@@ -37,13 +37,17 @@ impl Console {
         if line == self.last_line {
             return;
         }
-        if cfg!(test) {
-            eprintln!("{line}");
-        } else {
-            // `eprintln!` would end the agent when the log's disk is full.
-            let _ = std::io::stderr().write_all(format!("{line}\n").as_bytes());
-        }
+        log_line(&line);
         self.last_line = line;
+    }
+}
+
+pub fn log_line(line: &str) {
+    if cfg!(test) {
+        eprintln!("{line}");
+    } else {
+        // `eprintln!` would end the agent when the log's disk is full.
+        let _ = std::io::stderr().write_all(format!("{line}\n").as_bytes());
     }
 }
 

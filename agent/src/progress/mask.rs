@@ -1,7 +1,8 @@
 //! Keeping secrets out of what the node says.
 
+use muster_common::text::percent_decoded;
 use muster_common::text::printable;
-use muster_common::wire::{Addons, Assignment, Host, Pending, Reason};
+use muster_common::wire::{Addons, Assignment, DatastoreUrl, Host, Pending, Reason};
 use serde_json::Value;
 
 const MASKED: &str = "[secret]";
@@ -86,9 +87,7 @@ impl Mask {
         match value {
             Value::String(text) => {
                 self.learn_named(key, text);
-                // MySQL's is no real URL, and its password may hold any character.
-                let login = text.split_once("://").and_then(|(_, rest)| rest.rsplit_once('@'));
-                if let Some((_, password)) = login.and_then(|(login, _)| login.split_once(':'))
+                if let Some(password) = DatastoreUrl::parse(text).and_then(|url| url.password)
                     && ["datastore-endpoint", "dataSource"].contains(&key)
                 {
                     self.learn(password);
@@ -119,7 +118,7 @@ impl Mask {
     fn learn_urls(&mut self, text: &str) {
         for password in url_passwords(text).filter(|password| !password.starts_with('$')) {
             self.learn(password);
-            self.learn(&percent_decoded(password));
+            self.learn(&String::from_utf8_lossy(&percent_decoded(password)));
         }
     }
 
@@ -183,19 +182,6 @@ fn url_passwords(text: &str) -> impl Iterator<Item = &str> {
         let authority = rest.split(|c: char| c == '/' || c.is_whitespace()).next()?;
         Some(authority.rsplit_once('@')?.0.split_once(':')?.1).filter(|password| !password.is_empty())
     })
-}
-
-fn percent_decoded(text: &str) -> String {
-    let mut pieces = text.split('%');
-    let mut bytes = pieces.next().unwrap_or_default().as_bytes().to_vec();
-    for piece in pieces {
-        let coded =
-            piece.split_at_checked(2).and_then(|(hex, rest)| Some((u8::from_str_radix(hex, 16).ok()?, rest)));
-        let (byte, rest) = coded.unwrap_or((b'%', piece));
-        bytes.push(byte);
-        bytes.extend(rest.as_bytes());
-    }
-    String::from_utf8_lossy(&bytes).into_owned()
 }
 
 #[cfg(test)]

@@ -8,6 +8,7 @@ mod status;
 mod timings;
 
 pub use board::{Board, Condition, Posts, sentence};
+pub use console::log_line;
 pub use mask::Mask;
 pub use standstill::Standstill;
 pub use status::Status;

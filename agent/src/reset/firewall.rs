@@ -32,12 +32,8 @@ pub async fn clear(root: &Root, store: &Store) -> Vec<anyhow::Error> {
 }
 
 async fn clear_with(save: &Path, restore: &Path, scratch: &Path) -> Result<()> {
-    // Through a file, since only the end of a command's output is kept otherwise.
-    if Command::new(save).logging_to(fs::create_private(scratch)?).run().await.is_err() {
-        // The kernel lacks this backend, so it holds no rules.
-        return Ok(());
-    }
-    let script = removals(&String::from_utf8_lossy(&std::fs::read(scratch)?));
+    // If it fails, the kernel lacks this backend, and so holds no rules.
+    let script = removals(&Command::new(save).run().await.unwrap_or_default());
     if !script.is_empty() {
         fs::publish(scratch, script.as_bytes())?;
         let removal = Command::new(restore).arg("--noflush").arg(scratch).run().await;

@@ -25,9 +25,9 @@ use crate::system::{Root, fs};
 use crate::update;
 
 /// Which wipes are spent or half done. Without that, a spec that still asks for one would wipe again.
-const KEPT_DOCUMENTS: [&str; 2] = ["wiped.json", state::FORMATTING];
+const KEPT_DOCUMENTS: [&str; 2] = [state::WIPED, state::FORMATTING];
 /// What the agent makes beside programs.
-const WORKING_FOLDERS: [&str; 3] = [".muster-downloads", ".muster-staged", update::FOLDER];
+const WORKING_FOLDERS: [&str; 3] = [fs::DOWNLOADS, ".muster-staged", update::FOLDER];
 
 /// What muster or the distro writes outside the data folder. The operator's files lie among them.
 fn own_files(distro: Distro) -> &'static [&'static str] {

@@ -6,14 +6,14 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use muster_common::distro::Distro;
 
-use crate::distro::{Layout, aside, preflight};
+use crate::distro::{Layout, aside, foreign};
 use crate::system::{Root, fs, mounts};
 
 /// What a distro keeps in its data folder. All else there is taken to be the operator's.
 fn state_names(distro: Distro) -> &'static [&'static str] {
     match distro {
         Distro::K0s => &[
-            ".muster-downloads",
+            fs::DOWNLOADS,
             "bin",
             "containerd",
             "db",
@@ -28,15 +28,9 @@ fn state_names(distro: Distro) -> &'static [&'static str] {
             "pki",
             "worker-profile.yaml",
         ],
-        Distro::K3s => &[
-            ".muster-downloads",
-            "agent",
-            "agent/containerd",
-            "data",
-            "server",
-            "server/db",
-            "server/db/etcd",
-        ],
+        Distro::K3s => {
+            &[fs::DOWNLOADS, "agent", "agent/containerd", "data", "server", "server/db", "server/db/etcd"]
+        }
     }
 }
 
@@ -154,7 +148,7 @@ impl<'a> Sweep<'a> {
         }
         if fs::first_file(&data, &|path| path == images || aside::is_no_state(path))?.is_some() {
             let note = b"muster-agent reset left what is beside this folder. It is no distro's state.\n";
-            fs::ensure(&data.join(preflight::LEFT_BY_RESET), note, 0o644)?;
+            fs::ensure(&data.join(foreign::LEFT_BY_RESET), note, 0o644)?;
         }
         // The deletions must be on disk before the record of whose files they were is gone.
         nix::unistd::syncfs(std::fs::File::open(&system)?).context("cannot write to the disk")

@@ -1,7 +1,7 @@
 use muster_common::distro::Role;
 
 use super::*;
-use crate::distro::preflight;
+use crate::distro::foreign;
 use crate::init::{Kind, Unit};
 use crate::state::{Installed, Life};
 use crate::testing::{self, Machine};
@@ -50,7 +50,7 @@ async fn reset_twice(machine: &Machine) -> String {
     let left = files(machine, "/var");
     reset(&machine.root).await.unwrap();
     assert_eq!(files(machine, "/var"), left);
-    assert_eq!(preflight::check(&machine.root, &Record::default()), Ok(()));
+    assert_eq!(foreign::check(&machine.root, &Record::default()), Ok(()));
     said
 }
 

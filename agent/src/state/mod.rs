@@ -11,6 +11,8 @@ use anyhow::{Context, Result, bail};
 pub use document::Damaged;
 use muster_common::digest::Sha256;
 use muster_common::endpoint::CoordinatorUrl;
+use muster_common::image::STATE as FOLDER;
+pub use muster_common::image::document::{CONFIG, HARDWARE, IDENTITY, KEY, TOKEN};
 use muster_common::secret::Secret;
 use muster_common::wire::Step;
 use nix::errno::Errno;
@@ -21,21 +23,15 @@ use serde::{Deserialize, Serialize};
 
 use crate::system::{Root, fs};
 
-const FOLDER: &str = "/var/lib/muster";
-
 /// What a node is held up at while it cannot read or write these files.
 pub const STEP: Step = Step::named("state");
 
-pub const CONFIG: &str = "config.json";
-pub const TOKEN: &str = "token";
-pub const KEY: &str = "node.key";
-pub const HARDWARE: &str = "hardware.json";
 pub const CLOUD: &str = "cloud.json";
-pub const IDENTITY: &str = "identity.json";
 pub const ASSIGNMENT: &str = "assignment.json";
 pub const RECORD: &str = "record.json";
 pub const TIMINGS: &str = "timings.json";
 pub const UPDATE: &str = "update.json";
+pub const WIPED: &str = "wiped.json";
 pub const FORMATTING: &str = "formatting.json";
 
 /// Which coordinator this machine belongs to.

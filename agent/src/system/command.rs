@@ -20,6 +20,8 @@ const USUAL_LIMIT: Duration = Duration::from_secs(150);
 const BUSY_LIMIT: Duration = Duration::from_secs(10);
 const BUSY_PAUSE: Duration = Duration::from_millis(5);
 const KEPT_BYTES: u64 = 64 * 1024;
+/// Of what a program prints for the agent to read, such as a large firewall's rules.
+const LARGEST_ANSWER: u64 = 16 << 20;
 const KEPT_LINES: usize = 12;
 
 #[derive(Debug, thiserror::Error)]
@@ -113,7 +115,7 @@ impl Command {
         unfinished.0 = None;
         Ok(Output {
             status,
-            stdout: tail(&stdout),
+            stdout: last_bytes(&stdout, if merged { KEPT_BYTES } else { LARGEST_ANSWER }),
             stderr: if merged { String::new() } else { tail(&stderr) },
         })
     }
@@ -145,8 +147,12 @@ impl Drop for Unfinished {
 
 /// The end of a file, from the start of a line: part of a secret could not be masked.
 pub fn tail(file: &File) -> String {
+    last_bytes(file, KEPT_BYTES)
+}
+
+fn last_bytes(file: &File, most: u64) -> String {
     let length = file.metadata().map_or(0, |metadata| metadata.len());
-    let start = length.saturating_sub(KEPT_BYTES);
+    let start = length.saturating_sub(most);
     let mut bytes = vec![0; (length - start) as usize];
     if file.read_exact_at(&mut bytes, start).is_err() {
         return String::new();
@@ -164,6 +170,12 @@ pub fn last_lines(text: &str) -> Vec<String> {
 mod tests {
     use super::*;
     use crate::testing::Machine;
+
+    #[tokio::test]
+    async fn a_long_answer_keeps_its_beginning() {
+        let printed = Command::new(Path::new("/bin/sh")).args(["-c", "seq 100000"]).run().await.unwrap();
+        assert_eq!(printed.lines().count(), 100_000);
+    }
 
     #[tokio::test]
     async fn a_program_that_is_still_open_for_writing_is_run_once_it_is_closed() {

@@ -2,7 +2,7 @@
 
 use std::fs::{self, DirBuilder, File, OpenOptions, Permissions};
 use std::io::{self, ErrorKind, Read, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -72,32 +72,28 @@ pub fn first_file(folder: &Path, ignored: &dyn Fn(&Path) -> bool) -> Result<Opti
     Ok(None)
 }
 
+/// Beside where a download is bound for, so that it is moved there and not copied.
+pub const DOWNLOADS: &str = ".muster-downloads";
+
 pub fn is_real_folder(path: &Path) -> bool {
     path.symlink_metadata().is_ok_and(|metadata| metadata.is_dir())
 }
 
 /// Makes the file hold `bytes` with `mode`, and says whether that changed anything.
 pub fn ensure(path: &Path, bytes: &[u8], mode: u32) -> Result<bool> {
-    ensure_owned(path, bytes, mode, None)
-}
-
-pub fn ensure_owned(path: &Path, bytes: &[u8], mode: u32, owner: Option<Owner>) -> Result<bool> {
     let alike = path.symlink_metadata().is_ok_and(|found| {
-        found.is_file()
-            && found.len() == bytes.len() as u64
-            && found.mode() & 0o7777 == mode
-            && owner.is_none_or(|owner| owner == Owner { user: found.uid(), group: found.gid() })
+        found.is_file() && found.len() == bytes.len() as u64 && found.mode() & 0o7777 == mode
     });
     if alike && read(path)?.as_deref() == Some(bytes) {
         return Ok(false);
     }
-    replace(path, mode, owner, |file| file.write_all(bytes))?;
+    replace(path, mode, |file| file.write_all(bytes))?;
     Ok(true)
 }
 
 pub fn copy(from: &Path, to: &Path, mode: u32) -> Result<()> {
     let mut source = File::open(from).with_context(|| format!("cannot read {}", from.display()))?;
-    replace(to, mode, None, |file| io::copy(&mut source, file).map(drop))
+    replace(to, mode, |file| io::copy(&mut source, file).map(drop))
 }
 
 /// Replaces a file without waiting for the disk, for what a power cut may lose.
@@ -113,20 +109,11 @@ pub fn create_private(path: &Path) -> io::Result<File> {
     OpenOptions::new().read(true).write(true).create_new(true).mode(0o600).open(path)
 }
 
-fn replace(
-    path: &Path,
-    mode: u32,
-    owner: Option<Owner>,
-    fill: impl FnOnce(&mut File) -> io::Result<()>,
-) -> Result<()> {
+fn replace(path: &Path, mode: u32, fill: impl FnOnce(&mut File) -> io::Result<()>) -> Result<()> {
     create_folders(parent(path), 0o755)?;
     let temporary = temporary_name(path);
     let written = create_private(&temporary).and_then(|mut file| {
         fill(&mut file)?;
-        // In this order, because a change of owner clears the setuid bit.
-        if let Some(owner) = owner {
-            fchown(&file, Some(owner.user), Some(owner.group))?;
-        }
         file.set_permissions(Permissions::from_mode(mode))?;
         file.sync_all()?;
         rename(&temporary, path)

@@ -11,6 +11,7 @@ pub(crate) mod programs;
 pub(crate) mod selinux;
 pub(crate) mod usage;
 
+pub mod clock;
 mod command;
 mod root;
 

@@ -67,6 +67,11 @@ fn ipv6_flags(table: &str, address: &Address) -> u32 {
     table.lines().find_map(flags).unwrap_or(0)
 }
 
+pub fn ip_of(socket: nix::sys::socket::SockaddrStorage) -> Option<IpAddr> {
+    let ipv4 = socket.as_sockaddr_in().map(|socket| IpAddr::V4(socket.ip()));
+    ipv4.or(socket.as_sockaddr_in6().map(|socket| IpAddr::V6(socket.ip())))
+}
+
 impl Network {
     pub fn read(root: &Root) -> Result<Self> {
         let entries = nix::ifaddrs::getifaddrs().context("cannot list the network interfaces")?;
@@ -79,10 +84,7 @@ impl Network {
         for entry in entries {
             // `eth0:1` labels an address of eth0.
             let interface = entry.interface_name.split(':').next().unwrap_or_default().to_owned();
-            let ip = entry.address.and_then(|socket| {
-                let ipv4 = socket.as_sockaddr_in().map(|socket| IpAddr::V4(socket.ip()));
-                ipv4.or(socket.as_sockaddr_in6().map(|socket| IpAddr::V6(socket.ip())))
-            });
+            let ip = entry.address.and_then(ip_of);
             network.interfaces.push(interface.clone());
             if let Some(ip) = ip {
                 let up = entry.flags.contains(InterfaceFlags::IFF_UP);

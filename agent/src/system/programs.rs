@@ -97,7 +97,7 @@ fn try_folder(folder: &Path) -> Result<()> {
 /// Gives a file the SELinux label of its place, which a rename does not.
 pub async fn relabel(root: &Root, path: &Path) -> Result<()> {
     match Command::find(root, "restorecon") {
-        Ok(command) if root.at("/sys/fs/selinux/enforce").exists() => command.arg(path).run().await.map(drop),
+        Ok(command) if super::selinux::is_enabled(root) => command.arg(path).run().await.map(drop),
         _ => Ok(()),
     }
 }

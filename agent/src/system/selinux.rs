@@ -10,8 +10,14 @@ use super::{Command, Root, fs, programs};
 const RUNTIME_TYPE: &str = "container_runtime_exec_t";
 const PROGRAM_TYPE: &str = "bin_t";
 
+const MODE: &str = "/sys/fs/selinux/enforce";
+
+pub fn is_enabled(root: &Root) -> bool {
+    root.at(MODE).exists()
+}
+
 pub fn is_enforcing(root: &Root) -> bool {
-    root.text("/sys/fs/selinux/enforce").trim() == "1"
+    root.text(MODE).trim() == "1"
 }
 
 /// Read from files, since `semodule` takes a second and is not everywhere.
@@ -59,7 +65,7 @@ pub async fn verify_label(root: &Root, program: &Path) -> Result<()> {
 }
 
 async fn label(root: &Root, program: &Path, new: bool) -> Result<()> {
-    if !root.at("/sys/fs/selinux/enforce").exists() {
+    if !is_enabled(root) {
         return Ok(());
     }
     let labeled = Box::pin(make_runnable(root, program, new)).await;

@@ -5,6 +5,7 @@ use muster_common::digest::Sha256;
 use muster_common::wire::AgentUpdate;
 use serde::{Deserialize, Serialize};
 
+use crate::progress::log_line;
 use crate::state::{self, Store};
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -58,7 +59,7 @@ impl Journal {
     /// `what` goes on from "the new agent".
     pub fn fail(&mut self, store: &Store, update: AgentUpdate, what: &str) -> Result<()> {
         let failure = format!("the new agent {what}; the earlier one carries on");
-        eprintln!("muster-agent: {failure}");
+        log_line(&format!("muster-agent: {failure}"));
         self.end(store, update, Some(failure))
     }
 

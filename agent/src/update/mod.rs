@@ -51,9 +51,9 @@ async fn follow_orders(agent: &Agent, link: &Link, program: &Program) -> Result<
             let _ = program.clear_folder();
         }
         let ordered = |inbox: &Inbox| {
-            let update = inbox.delivery.as_ref()?.assignment.upkeep.agent?;
+            let update = agent.orders(inbox)?.assignment.upkeep.agent?;
             let is_new = update.binary.sha256 != own && !journal.has_failed(&update);
-            (inbox.fresh && !inbox.disowned && !agent.record().removed && is_new).then_some(update)
+            is_new.then_some(update)
         };
         let Some(update) = ordered(&*inbox.wait_for(|inbox| ordered(inbox).is_some()).await?) else {
             continue;
@@ -100,7 +100,7 @@ async fn serve_probation(agent: &Agent, link: &Link, program: &Program) -> Resul
     let (own, mut journal) = (program.digest().await?, Journal::load(&agent.store));
     // A rollout must not move on from an agent that may yet fall back.
     post(agent, link, journal.begun.map_or(own, |begun| begun.replaces), &journal);
-    agent.inbox.subscribe().wait_for(|inbox| inbox.fresh && !inbox.disowned).await?;
+    agent.inbox.subscribe().wait_for(Inbox::is_confirmed).await?;
     link.reported.subscribe().wait_for(|reported| *reported).await?;
     tokio::time::sleep(SHORTEST_PROBATION).await;
 

@@ -60,39 +60,6 @@ impl Native<'_> {
     }
 }
 
-/// `None` for one that is not reached over the network. Nothing else of the URL may be shown.
 pub(super) fn datastore_port(url: &str) -> Option<u16> {
-    let (scheme, rest) = url.split_once("://")?;
-    let usual = match scheme {
-        "postgres" | "postgresql" => 5432,
-        "mysql" => 3306,
-        "nats" => 4222,
-        "http" | "https" => 2379,
-        _ => return None,
-    };
-    let host = rest.rsplit('@').next()?.split(['/', '?', ',', ')']).next()?;
-    if host.is_empty() || host.starts_with("unix(") {
-        return None;
-    }
-    Some(host.rsplit_once(':').and_then(|(_, port)| port.parse().ok()).unwrap_or(usual))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_datastore_has_a_port_only_over_the_network() {
-        for (url, expected) in [
-            ("postgres://k:1234@db/k", Some(5432)),
-            ("postgres://k:p@ss@[fd00::1]:6432/k?sslmode=disable", Some(6432)),
-            ("postgres://[fd00::1]/k", Some(5432)),
-            ("mysql://k:p@tcp(db:3307)/k", Some(3307)),
-            ("https://a:12379,https://b:12379", Some(12379)),
-            ("mysql://root@unix(/run/mysqld/mysqld.sock)/k", None),
-            ("sqlite:///var/lib/k0s/db/state.db", None),
-        ] {
-            assert_eq!(datastore_port(url), expected, "{url}");
-        }
-    }
+    crate::wire::DatastoreUrl::parse(url)?.port()
 }

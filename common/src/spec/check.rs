@@ -79,8 +79,7 @@ fn check_pools(spec: &Spec, problems: &Problems<'_>) {
                 );
             }
         }
-        let is_open = pool.seats().is_none() && !pool.enrollment.identifies_newcomers();
-        if is_open && (spec.host.has_secrets() || pool.host.has_secrets()) {
+        if pool.admits_anyone() && (spec.host.has_secrets() || pool.host.has_secrets()) {
             problems.warn(
                 &path,
                 "this pool has no `count`, so anyone who reads its user-data can get its secrets; set one, or \

@@ -73,7 +73,7 @@ pub(super) fn check(spec: &Spec, gatherer: &mut Gatherer<'_>, problems: &Problem
         );
     }
     if spec.registries.values().any(|entry| entry.auth.is_some()) {
-        for (name, _) in spec.pools.iter().filter(|(_, pool)| pool.seats().is_none()) {
+        for (name, _) in spec.pools.iter().filter(|(_, pool)| pool.admits_anyone()) {
             let risk = "this pool has no `count`, so anyone who reads its user-data can get the registries' passwords";
             problems.warn(&Path::of("pools").key(name), risk);
         }

@@ -209,6 +209,11 @@ impl Spec {
 }
 
 impl Pool {
+    /// Whether its token alone lets any number of machines in.
+    pub(super) fn admits_anyone(&self) -> bool {
+        self.seats().is_none() && !self.enrollment.identifies_newcomers()
+    }
+
     /// `count`, which `single` implies.
     pub fn seats(&self) -> Option<u32> {
         self.count.or((self.role == Role::Single).then_some(1))

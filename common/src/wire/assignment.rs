@@ -61,6 +61,15 @@ pub enum Pending<T> {
     Awaited(Reason),
 }
 
+impl<T> Pending<T> {
+    pub fn ready(&self) -> Option<&T> {
+        match self {
+            Self::Ready(value) => Some(value),
+            Self::Awaited(_) => None,
+        }
+    }
+}
+
 /// Why a node is not further along, for a person.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -190,6 +199,18 @@ pub enum Order {
     /// For a controller whose membership is on record: from now on its config may only join.
     /// `servers` names the other members, or this one if it is alone.
     Serve { servers: Vec<Peer> },
+}
+
+impl Order {
+    /// The controllers that it names.
+    pub fn peers(&self) -> &[Peer] {
+        match self {
+            Self::Found { founders: peers, .. }
+            | Self::Join { servers: peers }
+            | Self::Serve { servers: peers } => peers,
+            Self::Wait { .. } | Self::StandDown { .. } => &[],
+        }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -28,6 +28,7 @@ pub use addons::*;
 pub use assignment::*;
 pub use backup::*;
 pub use cloud::*;
+pub use datastore::DatastoreUrl;
 pub(crate) use datastore::datastore_url;
 pub use download::*;
 pub use drift::*;

@@ -13,10 +13,9 @@ use muster_common::wire::RefusalCode;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::Role;
+use super::{ADMIN, REMOTE_ADMIN, Role};
 use crate::error::{Error, Result};
-use crate::fleet::{Coordinator, log};
-use crate::server::{ADMIN, REMOTE_ADMIN};
+use crate::fleet::Coordinator;
 use crate::store::{Event, EventKind};
 
 /// It has no `@` or `:`, so in an event it cannot pass for someone who came by OIDC.
@@ -106,9 +105,7 @@ impl Coordinator {
             let name = status.name;
             return Err(Error::conflict(format!("there is an API token {name} already; revoke it first")));
         }
-        session.add_event(&event).await?;
-        session.commit().await?;
-        log(&event);
+        self.commit_with(session, &[event]).await?;
         Ok(NewApiToken { token, status })
     }
 
@@ -120,10 +117,7 @@ impl Coordinator {
             return Err(Error::not_found(unknown("API token", name.as_str(), &names)));
         }
         let event = Event::new(EventKind::ApiTokenRevoked, format!("{by} revoked the API token {name}"));
-        session.add_event(&event).await?;
-        session.commit().await?;
-        log(&event);
-        Ok(())
+        self.commit_with(session, &[event]).await
     }
 
     /// The name and role of whoever holds the token with this digest.

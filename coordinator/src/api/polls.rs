@@ -90,14 +90,14 @@ impl Poll {
         let is_heard = vigil.has_report(self.reported);
         // Until a request of its own has counted, it would report all through a long turn.
         let share = if is_heard { vigil.share } else { Share::BusyNode };
-        let turn = self.is_heartbeat.then(|| coordinator.turn_for(share)).flatten();
+        let absence = self.is_heartbeat.then(|| coordinator.absence_for(share)).flatten();
         if is_heard {
             coordinator.note_usage(&vigil.node, self.usage);
         }
-        if is_heard || turn.is_some() {
-            coordinator.note_turn(&vigil.node, turn.unwrap_or_default());
+        if is_heard || absence.is_some() {
+            coordinator.note_absence(&vigil.node, absence.unwrap_or_default());
         }
-        let patience = match turn {
+        let patience = match absence {
             Some(_) => Duration::ZERO,
             None if self.is_heartbeat => HEARTBEAT,
             None => LONG_POLL,
@@ -110,8 +110,8 @@ impl Poll {
         if is_heard {
             headers.insert(HEARD_HEADER, HeaderValue::from_static("1"));
         }
-        if let Some(turn) = turn {
-            headers.insert(header::RETRY_AFTER, turn.as_secs().into());
+        if let Some(absence) = absence {
+            headers.insert(header::RETRY_AFTER, absence.as_secs().into());
             headers.insert(header::CONNECTION, HeaderValue::from_static("close"));
         }
         *slot = Some(vigil);

@@ -1,13 +1,15 @@
 //! age, under a key that follows from the master key.
 
-use std::io::{self, Read, Write};
+use std::io::{Read, Write};
 
 use age::pq::Identity;
 use anyhow::{Result, anyhow};
 use bech32::{Bech32, Hrp};
-use muster_common::digest::{Hasher, Sha256};
+use muster_common::digest::Sha256;
 use muster_common::wire::Artifact;
 use ring::hmac;
+
+use crate::files::copy_hashed;
 
 const PURPOSE: &[u8] = b"muster cluster backups 1";
 
@@ -30,21 +32,11 @@ impl Cipher {
         let recipient = self.0.to_public();
         let encryptor = age::Encryptor::with_recipients([&recipient as &dyn age::Recipient].into_iter())?;
         let mut writer = encryptor.wrap_output(sealed)?;
-        Ok((copy(clear, &mut writer)?, writer.finish()?))
+        Ok((copy_hashed(clear, &mut writer)?, writer.finish()?))
     }
 
     pub fn decrypt<W: Write>(&self, sealed: impl Read, mut clear: W) -> Result<(Artifact, W)> {
         let reader = age::Decryptor::new(sealed)?.decrypt([&self.0 as &dyn age::Identity].into_iter())?;
-        Ok((copy(reader, &mut clear)?, clear))
+        Ok((copy_hashed(reader, &mut clear)?, clear))
     }
-}
-
-fn copy(mut from: impl Read, to: &mut impl Write) -> io::Result<Artifact> {
-    let (mut hasher, mut size, mut buffer) = (Hasher::default(), 0, vec![0; 64 << 10]);
-    while let count @ 1.. = from.read(&mut buffer)? {
-        hasher.update(&buffer[..count]);
-        to.write_all(&buffer[..count])?;
-        size += count as u64;
-    }
-    Ok(Artifact { sha256: hasher.finish(), size })
 }

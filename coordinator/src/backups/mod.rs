@@ -26,8 +26,8 @@ use tokio::io::AsyncReadExt;
 use tokio::task::spawn_blocking;
 use tokio_util::io::SyncIoBridge;
 
+use crate::data_dir::DataDir;
 use crate::files;
-use crate::server::DataDir;
 use crate::store::{Definition, MasterKey};
 
 const DESCRIPTION: &str = "json";

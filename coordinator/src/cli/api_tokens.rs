@@ -6,9 +6,10 @@ use anyhow::Result;
 use reqwest::Method;
 
 use super::client::Client;
-use super::output::{self, Output, age, or_dash};
+use super::output::{self, Output, or_dash};
 use crate::access::{ApiToken, ApiTokenName, ApiTokenRequest, NewApiToken, Role};
 use crate::error::Error;
+use crate::units::age;
 
 #[derive(clap::Subcommand)]
 pub enum ApiTokenCommand {
@@ -16,6 +17,7 @@ pub enum ApiTokenCommand {
     Create {
         /// Who or what it is for; events name it
         name: String,
+        /// What its holder may do
         #[arg(long)]
         role: Role,
         /// How long it works, such as 12h or 90d [default: until it is revoked]
@@ -30,7 +32,10 @@ pub enum ApiTokenCommand {
         output: Output,
     },
     /// Stop a token from working, and end its sessions
-    Revoke { name: String },
+    Revoke {
+        /// As `muster api-token list` shows it
+        name: String,
+    },
 }
 
 impl ApiTokenCommand {

@@ -1,16 +1,15 @@
 //! The archives of images beside a spec, which are uploaded by themselves.
 
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use muster_common::digest::{Hasher, Sha256};
+use muster_common::digest::Sha256;
 use muster_common::spec::ImageEntry;
-use muster_common::wire::{Refusal, RefusalCode};
+use muster_common::wire::RefusalCode;
 use reqwest::Method;
 use tokio_util::io::ReaderStream;
 
-use super::client::Client;
+use super::client::{Client, is_refusal};
 use crate::api::StoredArtifact;
 use crate::fleet::Coordinator;
 
@@ -32,10 +31,7 @@ impl Archive {
     pub async fn upload(&self, client: &Client) -> Result<()> {
         let route = ["files", &self.sha256.to_string()];
         match client.tell(Method::GET, &route, None).await {
-            Err(error)
-                if error
-                    .downcast_ref()
-                    .is_some_and(|refusal: &Refusal| refusal.code == RefusalCode::NotFound) => {}
+            Err(error) if is_refusal(&error, RefusalCode::NotFound) => {}
             answer => return answer,
         }
         eprintln!("Uploading {}", self.path.display());
@@ -62,12 +58,5 @@ impl Archive {
 }
 
 fn digest(path: &Path) -> std::io::Result<Sha256> {
-    let (mut file, mut hasher, mut buffer) =
-        (std::fs::File::open(path)?, Hasher::default(), vec![0; 1 << 20]);
-    loop {
-        match file.read(&mut buffer)? {
-            0 => return Ok(hasher.finish()),
-            count => hasher.update(&buffer[..count]),
-        }
-    }
+    crate::files::digest_of(std::fs::File::open(path)?)
 }

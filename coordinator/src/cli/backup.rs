@@ -7,9 +7,10 @@ use indicatif::HumanBytes;
 use reqwest::Method;
 
 use super::client::{Client, Unreachable};
-use super::output::{self, Output, age, or_dash};
+use super::output::{self, Output, or_dash};
 use crate::backups::Description;
 use crate::fleet::backups::{BackupList, BackupProgress};
+use crate::units::age;
 
 const POLL: Duration = Duration::from_millis(200);
 /// How long the coordinator may be away, as for a restart.
@@ -25,12 +26,14 @@ pub struct Backup {
 enum Command {
     /// Take a backup, and wait until it is stored
     Create {
+        /// The cluster's name
         cluster: String,
         #[command(flatten)]
         output: Output,
     },
     /// List the backups in the store, those of deleted clusters too
     List {
+        /// Only those of this cluster
         cluster: Option<String>,
         #[command(flatten)]
         output: Output,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 use muster_common::endpoint::CoordinatorUrl;
 use muster_common::pin::{self, Dates};
-use muster_common::wire::Refusal;
+use muster_common::wire::{Refusal, RefusalCode};
 use reqwest::{Method, RequestBuilder, Response, Url};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -23,6 +23,10 @@ pub struct Client {
 pub struct Unreachable {
     url: CoordinatorUrl,
     cause: String,
+}
+
+pub fn is_refusal(error: &anyhow::Error, code: RefusalCode) -> bool {
+    error.downcast_ref::<Refusal>().is_some_and(|refusal| refusal.code == code)
 }
 
 impl Client {

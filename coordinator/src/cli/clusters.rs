@@ -7,10 +7,10 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use memory::Memory;
 use muster_common::distro::{Arch, Distro, Version};
-use muster_common::wire::{Refusal, RefusalCode};
+use muster_common::wire::RefusalCode;
 use reqwest::Method;
 
-use super::client::Client;
+use super::client::{Client, is_refusal};
 use super::credentials::Credentials;
 use super::spec_file::{Settings, SpecFile};
 use super::{output, wait};
@@ -50,9 +50,7 @@ pub fn summary(applied: &Applied) -> String {
 async fn look(client: &Client, cluster: &str) -> Result<Seen> {
     match client.get::<ClusterStatus>(&["clusters", cluster], None).await {
         Ok(status) => Ok(Seen { revision: status.spec_revision, created_at: Some(status.created_at) }),
-        Err(error) if error.downcast_ref::<Refusal>().is_some_and(|it| it.code == RefusalCode::NotFound) => {
-            Ok(Seen::default())
-        }
+        Err(error) if is_refusal(&error, RefusalCode::NotFound) => Ok(Seen::default()),
         Err(error) => Err(error),
     }
 }
@@ -105,6 +103,7 @@ pub enum ArtifactCommand {
         distro: Distro,
         /// The release that the file is, such as v1.34.3+k0s.0
         version: Version,
+        /// The binary, as its makers publish it
         file: PathBuf,
         /// amd64, arm64 or arm
         #[arg(long, default_value = "amd64")]

@@ -14,8 +14,8 @@ use tokio::runtime::Handle;
 use tokio::task::block_in_place;
 
 use super::login;
+use crate::data_dir::DataDir;
 use crate::files;
-use crate::server::DataDir;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Credentials {

@@ -2,15 +2,16 @@
 
 use anyhow::Result;
 use muster_common::spec::talos::AnyDistro;
-use muster_common::wire::{Refusal, RefusalCode};
+use muster_common::wire::RefusalCode;
 use reqwest::Method;
 
-use super::client::Client;
+use super::client::{Client, is_refusal};
 use super::output;
 use crate::fleet::ClusterStatus;
 
 #[derive(clap::Args)]
 pub struct Delete {
+    /// The cluster's name
     cluster: String,
     /// Do not ask first
     #[arg(short, long)]
@@ -20,9 +21,7 @@ pub struct Delete {
 impl Delete {
     pub async fn run(self) -> Result<()> {
         match self.delete().await {
-            Err(error)
-                if error.downcast_ref().is_some_and(|it: &Refusal| it.code == RefusalCode::NotFound) =>
-            {
+            Err(error) if is_refusal(&error, RefusalCode::NotFound) => {
                 // It names the cluster that may have been meant.
                 eprintln!("warning: {error}");
                 output::line(format!("there is no cluster {}; nothing was deleted", self.cluster))

@@ -5,8 +5,9 @@ use muster_common::wire::{CloudFacts, Usage};
 
 use super::client::Client;
 use super::nodes::NodeArgument;
-use super::output::{self, Output, age, gibibytes, or_dash};
+use super::output::{self, Output, or_dash};
 use crate::fleet::{ClusterStatus, NodeStatus, describe_addon};
+use crate::units::{age, gibibytes};
 
 #[derive(clap::Args)]
 pub struct Describe {

@@ -6,10 +6,11 @@ use reqwest::Method;
 use serde::Serialize;
 
 use super::client::Client;
-use super::output::{self, Output, age, or_dash};
+use super::output::{self, Output, or_dash};
 use crate::fleet::expiry::CertificateStatus;
 use crate::fleet::{ClusterStatus, NodeStatus, TokenStatus};
 use crate::store::Event;
+use crate::units::age;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Kind {
@@ -27,6 +28,7 @@ enum Kind {
 
 #[derive(clap::Args)]
 pub struct Get {
+    /// What to list
     #[arg(ignore_case = true)]
     kind: Kind,
     /// Only in this cluster
@@ -104,7 +106,7 @@ const CERTIFICATES: [&str; 6] = ["KIND", "CLUSTER", "NAME", "EXPIRES", "LEFT", "
 fn certificate_row(certificate: &CertificateStatus) -> [String; 6] {
     let CertificateStatus { kind, cluster, name, expires_at, renewal } = certificate;
     let left = expires_at.since(Timestamp::now());
-    let left = if left.is_zero() { "expired".to_owned() } else { output::short(left) };
+    let left = if left.is_zero() { "expired".to_owned() } else { crate::units::short(left) };
     let day = expires_at.to_date_time().date().to_string();
     [kind.as_str().to_owned(), or_dash(cluster.as_ref()), name.clone(), day, left, renewal.clone()]
 }

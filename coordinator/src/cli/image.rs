@@ -8,11 +8,11 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 use muster_common::digest::{Hasher, Sha256};
 use muster_common::distro::Arch;
-use muster_common::wire::{Refusal, RefusalCode};
+use muster_common::wire::RefusalCode;
 use reqwest::Method;
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::client::Client;
+use super::client::{Client, is_refusal};
 use super::output;
 use super::tokens::{PoolPath, TokenChoice};
 use crate::fleet::UserDataRequest;
@@ -23,6 +23,7 @@ const STALL_LIMIT: Duration = Duration::from_secs(60);
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("target").required(true))]
 pub struct Bake {
+    /// The pool that its machines join
     #[arg(value_name = "CLUSTER/POOL")]
     pool: PoolPath,
     /// A folder that holds a root file system
@@ -111,7 +112,7 @@ async fn await_kit(client: &Client, pool: &PoolPath, request: &KitRequest) -> Re
             Ok(kit) => return Ok(kit),
             Err(error) => error,
         };
-        if error.downcast_ref().is_none_or(|refusal: &Refusal| refusal.code != RefusalCode::Unavailable) {
+        if !is_refusal(&error, RefusalCode::Unavailable) {
             return Err(error);
         }
         if said != error.to_string() {

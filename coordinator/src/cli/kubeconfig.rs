@@ -22,6 +22,7 @@ use crate::api::kubeconfig::{
 
 #[derive(clap::Args)]
 pub struct GetKubeconfig {
+    /// The cluster's name
     cluster: String,
     /// How long it works, or with --exec each credential; Kubernetes cannot revoke it earlier [default: 24h]
     #[arg(long, value_parser = humantime::parse_duration, value_name = "DURATION")]
@@ -63,7 +64,10 @@ impl GetKubeconfig {
             }
         };
         if self.expires.is_none() && !self.exec {
-            eprintln!("This kubeconfig works for {}. For daily use, add --exec.", output::short(lifetime));
+            eprintln!(
+                "This kubeconfig works for {}. For daily use, add --exec.",
+                crate::units::short(lifetime)
+            );
         }
         output::text(&kubeconfig)
     }

@@ -11,16 +11,17 @@ use reqwest::StatusCode;
 use super::client::Client;
 use super::credentials::{Credentials, login_file, parse_ca, variable};
 use super::output;
+use crate::data_dir::SHORTEST_TOKEN;
 use crate::files;
 use crate::fleet::ClusterStatus;
 use crate::pki::introduction::{self, Answer, Question};
-use crate::server::SHORTEST_TOKEN;
 
 const LARGEST_ANSWER: u64 = 1024;
 
 #[derive(clap::Args)]
 #[command(after_help = "The token is read from MUSTER_TOKEN, else from standard input.")]
 pub struct Login {
+    /// Such as https://muster.example.com:7543
     url: CoordinatorUrl,
     /// The sha256:… that `muster serve` prints, or the path of its ca.crt [default: the CA that the
     /// coordinator names, once it has proved that it knows the token]

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use muster_common::wire::{ApprovalCode, AwsInstanceId, NodeState, Refusal, RefusalCode};
+use muster_common::wire::{ApprovalCode, AwsInstanceId, NodeState, RefusalCode};
 use reqwest::Method;
 
-use super::client::Client;
+use super::client::{Client, is_refusal};
 use super::output;
 use super::wait::Timeout;
 use crate::fleet::{ClusterStatus, NodeStatus};
@@ -155,9 +155,7 @@ impl Removal {
 /// Ends when the node's Node and etcd member are gone, or no controller is there to delete them.
 async fn follow(client: &Client, node: &NodeStatus, said: &mut String) -> Result<()> {
     let (name, cluster) = (node.name.as_str(), node.cluster.as_str());
-    let is_gone = |error: &anyhow::Error| {
-        error.downcast_ref().is_some_and(|refusal: &Refusal| refusal.code == RefusalCode::NotFound)
-    };
+    let is_gone = |error: &anyhow::Error| is_refusal(error, RefusalCode::NotFound);
     loop {
         let news = match client.get::<NodeStatus>(&["nodes", name], Some(cluster)).await {
             Ok(now) if now.id == node.id && now.state == NodeState::Removing => now.reason,

@@ -2,17 +2,16 @@
 
 use std::fmt::Display;
 use std::io::{self, ErrorKind, IsTerminal, Write};
-use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use comfy_table::{Table, presets};
 use muster_common::secret::Secret;
-use muster_common::timestamp::Timestamp;
 use nix::sys::termios::{self, LocalFlags, SetArg};
 use serde::Serialize;
 
 #[derive(Debug, Clone, Copy, clap::Args)]
 pub struct Output {
+    /// A table for people, or JSON or YAML for programs
     #[arg(short = 'o', long = "output", default_value = "table", value_name = "FORMAT", ignore_case = true)]
     form: Form,
 }
@@ -57,23 +56,6 @@ pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> Str
 
 pub fn or_dash(value: Option<impl ToString>) -> String {
     value.map_or_else(|| "-".to_owned(), |value| value.to_string())
-}
-
-pub fn short(duration: Duration) -> String {
-    match duration.as_secs() {
-        seconds @ ..120 => format!("{seconds}s"),
-        seconds @ ..7200 => format!("{}m", seconds / 60),
-        seconds @ ..172_800 => format!("{}h", seconds / 3600),
-        seconds => format!("{}d", seconds / 86_400),
-    }
-}
-
-pub fn gibibytes(bytes: u64) -> f64 {
-    bytes as f64 / f64::from(1 << 30)
-}
-
-pub fn age(of: Timestamp) -> String {
-    short(Timestamp::now().since(of))
 }
 
 pub fn confirm(question: &str, yes: bool) -> Result<()> {

@@ -12,6 +12,7 @@ use super::spec_file::{Settings, SpecFile};
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Ports {
+    /// The cluster's name
     #[arg(required_unless_present = "file", conflicts_with_all = ["file", "set"])]
     cluster: Option<String>,
     /// A spec instead, which needs no coordinator; - for standard input

@@ -128,6 +128,7 @@ impl Backup {
 
 #[derive(clap::Args)]
 struct Restore {
+    /// What `muster coordinator backup` wrote
     file: PathBuf,
     /// An empty folder, as for `muster serve`
     #[arg(long, env = "MUSTER_DATA_DIR", value_name = "DIR")]
@@ -213,6 +214,7 @@ fn bullets(lines: &[String]) -> String {
 
 #[derive(clap::Args)]
 struct Accept {
+    /// The cluster's name
     cluster: String,
     /// The current spec, which is applied in the same step [default: go back to the one in the backup]
     #[arg(short, long)]

@@ -6,12 +6,14 @@ use muster_common::wire::DatastoreKind;
 use reqwest::Method;
 
 use super::client::Client;
-use super::output::{self, age};
+use super::output;
 use super::wait::{self, Timeout};
 use crate::fleet::backups::{RestorePlan, RestoreRequest};
+use crate::units::age;
 
 #[derive(clap::Args)]
 pub struct Restore {
+    /// The cluster's name
     cluster: String,
     /// The backup's id [default: the cluster's latest]
     #[arg(long, value_name = "BACKUP")]

@@ -4,9 +4,10 @@ use anyhow::{Result, bail};
 use muster_common::ids::NodeName;
 
 use super::client::Client;
-use super::output::{self, Output, age};
+use super::output::{self, Output};
 use crate::fleet::ClusterStatus;
 use crate::fleet::rollout::{Resumption, RolloutStatus};
+use crate::units::age;
 
 #[derive(clap::Args)]
 pub struct Target {

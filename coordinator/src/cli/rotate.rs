@@ -11,6 +11,7 @@ use crate::store::Database;
 
 #[derive(clap::Args)]
 pub struct Rotate {
+    /// What to replace
     key: Key,
     /// The coordinator's folder, as for `muster serve`
     #[arg(long, env = "MUSTER_DATA_DIR", value_name = "DIR")]

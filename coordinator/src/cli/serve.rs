@@ -9,11 +9,13 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::clusters::memory::Memory;
 use super::spec_file::SpecFile;
 use super::{clusters, output};
+use crate::access::ADMIN;
 use crate::dashboard::FIRST_SPEC;
+use crate::data_dir::DataDir;
 use crate::error::{DISK_FULL, Error};
 use crate::files::is_disk_full;
 use crate::fleet::{ApplyRequest, UserDataRequest};
-use crate::server::{ADMIN, DataDir, Options, Server};
+use crate::server::{Options, Server};
 use crate::store::acting_as;
 use crate::user_data::Format;
 
@@ -46,17 +48,10 @@ impl Serve {
             archive.hand_to(&server.coordinator).await?;
         }
         let next = match request {
-            Some((request, _)) => {
-                match acting_as(ADMIN.to_owned(), apply(&server, &cluster, request)).await {
-                    // An outdated file must not take the coordinator away from running clusters.
-                    Err(Error::Refused(refusal)) if refusal.code == RefusalCode::Conflict => {
-                        format!("The spec was not applied: {refusal}\n")
-                    }
-                    applied => applied.map_err(Error::into_anyhow)?,
-                }
-            }
-            None => next_steps(&server).await.map_err(Error::into_anyhow)?,
+            Some((request, _)) => acting_as(ADMIN.to_owned(), apply(&server, &cluster, request)).await,
+            None => next_steps(&server).await,
         };
+        let next = next.map_err(Error::into_anyhow)?;
         output::text(&format!("{}\n{next}\n", greeting(&server)))?;
         tokio::select! {
             () = server.run() => {}
@@ -68,7 +63,7 @@ impl Serve {
 }
 
 fn greeting(server: &Server) -> String {
-    let (urls, dir) = (&server.coordinator.equipment.urls, &server.data_dir);
+    let (urls, dir) = (&server.coordinator.equipment.urls, &server.coordinator.equipment.data_dir);
     let is_default = DataDir::default_for_user().is_ok_and(|default| default.path() == dir.path());
     let whole_path =
         std::path::absolute(dir.path()).unwrap_or_else(|_| dir.path().to_owned()).display().to_string();
@@ -122,9 +117,25 @@ async fn next_steps(server: &Server) -> Result<String, Error> {
 async fn apply(server: &Server, cluster: &str, request: ApplyRequest) -> Result<String, Error> {
     let coordinator = &server.coordinator;
     let memory = Memory::of(coordinator.authority.fingerprint(), cluster);
-    let applied = coordinator.apply(&ApplyRequest { last_seen: memory.recall(), ..request }, ADMIN).await?;
+    let applied =
+        match coordinator.apply(&ApplyRequest { last_seen: memory.recall(), ..request }, ADMIN).await {
+            // An outdated file must not take the coordinator away from running clusters.
+            Err(Error::Refused(refusal)) if refusal.code == RefusalCode::Conflict => {
+                return Ok(format!("The spec was not applied: {refusal}\n"));
+            }
+            applied => applied?,
+        };
     memory.keep(applied.seen);
-    let mut text = format!("{}\n", clusters::summary(&applied));
+    let next = match one_liners(server, cluster).await {
+        // Talos has none, for one.
+        Err(Error::Refused(refusal)) => format!("\nThere are no one-liners: {refusal}\n"),
+        lines => lines?,
+    };
+    Ok(format!("{}\n{next}", clusters::summary(&applied)))
+}
+
+async fn one_liners(server: &Server, cluster: &str) -> Result<String, Error> {
+    let (coordinator, mut text) = (&server.coordinator, String::new());
     for (name, pool) in &coordinator.cluster_named(cluster).await?.spec().pools {
         let one_liner = UserDataRequest { format: Format::OneLiner, ..UserDataRequest::default() };
         let reply = coordinator.user_data(cluster, name.as_str(), one_liner, ADMIN).await?;

@@ -71,6 +71,7 @@ impl TokenChoice {
 pub enum TokenCommand {
     /// Make a token for a pool, with limits that its shared one does not have
     Create {
+        /// The pool that its machines join
         #[arg(value_name = "CLUSTER/POOL")]
         pool: PoolPath,
         /// How long it admits machines, such as 12h or 30d

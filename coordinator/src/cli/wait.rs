@@ -8,12 +8,13 @@ use anyhow::{Result, bail, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use muster_common::ids::NodeId;
 use muster_common::spec::talos::AnyDistro;
-use muster_common::wire::{NodeState, Refusal, RefusalCode};
+use muster_common::wire::{NodeState, RefusalCode};
 
-use super::client::{Client, Unreachable};
-use super::output::{self, age, short};
+use super::client::{Client, Unreachable, is_refusal};
+use super::output;
 use crate::fleet::rollout::RolloutStatus;
 use crate::fleet::{ClusterStatus, NodeStatus, describe_addon};
+use crate::units::{age, short};
 
 const POLL: Duration = Duration::from_millis(200);
 /// Enough for the coordinator to give up on a Talos machine that does not answer.
@@ -30,6 +31,7 @@ pub struct Timeout {
 
 #[derive(clap::Args)]
 pub struct Wait {
+    /// The cluster's name
     cluster: String,
     /// For Talos: only until `talosctl bootstrap` is due, and print that command; nothing if none is needed
     #[arg(long)]
@@ -106,8 +108,7 @@ async fn follow(
 }
 
 fn is_passing(error: &anyhow::Error) -> bool {
-    error.is::<Unreachable>()
-        || error.downcast_ref::<Refusal>().is_some_and(|refusal| refusal.code == RefusalCode::Internal)
+    error.is::<Unreachable>() || is_refusal(error, RefusalCode::Internal)
 }
 
 fn conclusion(seen: &Sighting) -> String {

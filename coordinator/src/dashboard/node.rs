@@ -11,9 +11,9 @@ use super::attention::{admission_buttons, api_path};
 use super::frame::{Section, Viewer};
 use super::parts::{Tone, cause_and_fix, fields, heading, meter, node_badge, text, when};
 use super::waterfall::{Axis, bars_of};
-use crate::cli::output::{age, gibibytes};
 use crate::error::{Error, Result};
 use crate::fleet::{ClusterStatus, NodeStatus};
+use crate::units::{age, gibibytes};
 
 pub async fn page(
     viewer: Viewer,

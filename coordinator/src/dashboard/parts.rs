@@ -4,9 +4,9 @@ use maud::{Markup, html};
 use muster_common::timestamp::Timestamp;
 use muster_common::wire::NodeState;
 
-use crate::cli::output::short;
 use crate::fleet::rollout::RolloutState;
 use crate::fleet::{ClusterStatus, NodeStatus};
+use crate::units::short;
 
 #[derive(Clone, Copy)]
 pub enum Tone {

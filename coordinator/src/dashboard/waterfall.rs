@@ -6,8 +6,8 @@ use maud::{Markup, html};
 use muster_common::timestamp::Timestamp;
 use muster_common::wire::{NodeState, Step, StepState, StepTiming};
 
-use crate::cli::output::short;
 use crate::fleet::NodeStatus;
+use crate::units::short;
 
 const MINUTE: i64 = 60_000;
 /// Nodes that began further apart are each drawn from their own start.

@@ -60,6 +60,14 @@ pub struct ApplyRequest {
 }
 
 impl ApplyRequest {
+    /// The spec with its warnings, unless `apply` must refuse it.
+    pub(crate) fn accepted<T>(&self, reading: Reading<T>) -> Result<(T, Vec<Problem>)> {
+        match (refusal_of(&reading, self.file_name.as_deref().unwrap_or("spec")), reading.spec) {
+            (None, Some(spec)) => Ok((spec, reading.problems)),
+            (refusal, _) => Err(Error::refused(RefusalCode::InvalidSpec, refusal.unwrap_or_default())),
+        }
+    }
+
     pub(crate) fn source(&self, name: &str) -> Result<Source, String> {
         let lack = if self.keep_sources { spec_text::NOT_KEPT } else { "the request's `sources` lacks this" };
         self.sources.get(name).cloned().ok_or(lack.to_owned())
@@ -154,10 +162,7 @@ impl Coordinator {
     ) -> Result<Proposal> {
         let (reading, sources) =
             spec::read_with(&request.spec.0, &request.set, &mut |name| request.source(name));
-        let refusal = refusal_of(&reading, request.file_name.as_deref().unwrap_or("spec"));
-        let (Some(mut spec), None) = (reading.spec, &refusal) else {
-            return Err(Error::refused(RefusalCode::InvalidSpec, refusal.unwrap_or_default()));
-        };
+        let (mut spec, warnings) = request.accepted(reading)?;
         if self.talos_cluster(spec.name.as_str()).await?.is_some() {
             return Err(revisions::other_distro(&spec.name, AnyDistro::Talos));
         }
@@ -169,7 +174,7 @@ impl Coordinator {
         }
         let existing = self.store().read().await?.cluster_named(spec.name.as_str()).await?;
         let version = self.version_for(&spec, existing.as_ref()).await?;
-        Ok(Proposal { blueprint: Blueprint { spec, version, sources }, existing, warnings: reading.problems })
+        Ok(Proposal { blueprint: Blueprint { spec, version, sources }, existing, warnings })
     }
 
     /// A channel is followed once, so that applying the same file again never upgrades.

@@ -106,11 +106,7 @@ impl Coordinator {
             )));
         }
         let message = format!("{operator} lets instance {instance}, which was {node}, enroll again");
-        let event = Event::new(EventKind::NodeApproved, message);
-        session.add_event(&event).await?;
-        session.commit().await?;
-        super::log(&event);
-        Ok(())
+        self.commit_with(session, &[Event::new(EventKind::NodeApproved, message)]).await
     }
 
     async fn newcomer(&self, meant: &Meant<'_>) -> Result<Node> {

@@ -21,7 +21,8 @@ use crate::store::{Cluster, Node};
 /// Well within the 10 s that an agent waits for an answer to begin.
 const FOUNDERS_HEAD_START: Duration = Duration::from_secs(4);
 
-/// A `wire::Delivery`, whose assignment is encoded once for both its tag and the answer.
+/// A `wire::Delivery`, whose assignment is encoded once for both its tag and the answer. A new field of that
+/// must be added here; the tests' agents read it back.
 pub struct EncodedDelivery {
     pub json: String,
     pub tag: Sha256,

@@ -30,7 +30,7 @@ impl Coordinator {
         }))
     }
 
-    async fn shelved(&self, version: &Version, arch: Arch) -> anyhow::Result<Option<Artifact>> {
+    pub(super) async fn shelved(&self, version: &Version, arch: Arch) -> anyhow::Result<Option<Artifact>> {
         let known = self.store().read().await?.artifact(version, arch).await?;
         Ok(known.filter(|artifact| self.equipment.artifacts.holds(*artifact)))
     }

@@ -64,15 +64,7 @@ pub(super) fn check(cluster: &Cluster, new: &Blueprint, nodes: &[Node]) -> Resul
 }
 
 fn check_datastore(old: &Spec, new: &Spec) -> Result<(), String> {
-    // A new password leads to the same data.
-    let place = |spec: &Spec| {
-        let url = spec.external_datastore()?;
-        let parts = url.split_once("://").and_then(|(scheme, rest)| Some((scheme, rest.rsplit_once('@')?)));
-        Some(parts.map_or(url.to_owned(), |(scheme, (login, host))| {
-            format!("{scheme}://{}@{host}", login.split(':').next().unwrap_or_default())
-        }))
-    };
-    if place(old) == place(new) {
+    if old.has_same_datastore(new) {
         return Ok(());
     }
     Err(format!(
@@ -143,9 +135,11 @@ fn keeps_address(node: &Node, choice: &NodeIp) -> bool {
 
 /// As when a spec is copied and renamed: the new controllers would run the other cluster's objects.
 pub(super) fn check_own_datastore(spec: &Spec, clusters: &[Cluster]) -> Result<(), String> {
-    let Some(url) = spec.external_datastore().filter(|_| !spec.has_local_datastore()) else { return Ok(()) };
+    if spec.external_datastore().is_none() || spec.has_local_datastore() {
+        return Ok(());
+    }
     let mut others = clusters.iter().map(Cluster::spec).filter(|other| other.name != spec.name);
-    match others.find(|other| other.external_datastore() == Some(url)) {
+    match others.find(|other| other.has_same_datastore(spec)) {
         Some(other) => Err(format!(
             "this is the datastore of {}; give {} a database and a URL of its own; nothing was stored",
             other.name, spec.name
@@ -161,15 +155,20 @@ fn check_pools(old: &Blueprint, new: &Blueprint, nodes: &[Node]) -> Result<(), S
             old.spec.name, old.spec.distro
         ));
     }
+    check_members(&old.spec, &new.spec, nodes)
+}
+
+/// Whether each member still has its pool and its seat.
+pub(super) fn check_members(old: &Spec, new: &Spec, nodes: &[Node]) -> Result<(), String> {
     let members = || nodes.iter().filter(|node| node.is_admitted());
-    let ended = ended_pools(&old.spec, &new.spec);
+    let ended = ended_pools(old, new);
     if let Some(node) = members().find(|node| ended.contains(&node.pool)) {
         return Err(format!(
             "pool {} cannot be removed or given another role while {} is in it",
             node.pool, node.name
         ));
     }
-    for (name, pool) in &new.spec.pools {
+    for (name, pool) in &new.pools {
         let taken = members().filter(|node| node.pool == *name).count();
         if let Some(seats) = pool.seats().filter(|seats| (*seats as usize) < taken) {
             return Err(format!("pool {name} has {taken} nodes, so its count cannot be {seats}"));

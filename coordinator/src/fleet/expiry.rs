@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::admission::TokenState;
-use super::{Coordinator, log, log_failure};
+use super::{Coordinator, log_failure};
 use crate::error::Result;
 use crate::store::{Admission, Cluster, Event, EventKind, NODES_AT_ONCE, Token};
 
@@ -205,14 +205,13 @@ impl Coordinator {
         if warned == near {
             return Ok(());
         }
-        warnings.retain(|(subject, _)| !warned.contains(subject));
+        let news: Vec<_> = warnings
+            .into_iter()
+            .filter(|(subject, _)| !warned.contains(subject))
+            .map(|(_, event)| event)
+            .collect();
         let mut session = self.store().write().await?;
-        for (_, event) in &warnings {
-            session.add_event(event).await?;
-        }
         session.set_expiries_warned_of(&near).await?;
-        session.commit().await?;
-        warnings.iter().for_each(|(_, event)| log(event));
-        Ok(())
+        self.commit_with(session, &news).await
     }
 }

@@ -24,8 +24,8 @@ fn digest(marks: &Marks) -> Option<Sha256> {
 }
 
 impl Edit<'_> {
-    /// Called with every changed report, while `node.report` is still the one before it.
-    pub(super) async fn request_labels(&mut self, node: &mut Node, report: &Report) -> Result<()> {
+    /// Like the next, it is called with every changed report, while `node.report` is still the one before it.
+    pub(super) fn note_drift(&mut self, node: &Node, report: &Report) {
         let before = node.report.as_ref().map(|report| report.drift.clone()).unwrap_or_default();
         for repair in report.drift.repaired.iter().filter(|repair| !before.repaired.contains(repair)) {
             self.reported_event(
@@ -34,13 +34,17 @@ impl Edit<'_> {
                 format!("repaired {}", repair.what.join("; ")),
             );
         }
+    }
+
+    pub(super) async fn request_labels(&mut self, node: &mut Node, report: &Report) -> Result<()> {
         if !node.joined {
             // Should it join again, its Node is a new one.
             (node.labels_requested, node.labeled) = (false, None);
             return Ok(());
         }
         let Some(marks) = marks_of(self.cluster.blueprint(), node) else { return Ok(()) };
-        let drifted = report.drift.labels.is_some() && report.drift.labels != before.labels;
+        let before = node.report.as_ref().and_then(|report| report.drift.labels.as_ref());
+        let drifted = report.drift.labels.as_ref().is_some_and(|labels| Some(labels) != before);
         if drifted || node.labeled != digest(&marks) || (!node.labels_requested && !marks.is_empty()) {
             self.order_marks(node, marks, Marks::default()).await?;
         }

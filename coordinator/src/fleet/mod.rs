@@ -66,11 +66,12 @@ use crate::capacity::Capacity;
 use crate::error::{Error, Result};
 use crate::peers::Peers;
 use crate::pki::{Authority, AuthorityKeys};
-use crate::store::{Cluster, Event, Member, Store};
+use crate::store::{Cluster, Event, Member, Session, Store};
 
 /// What a coordinator is started with.
 pub struct Equipment {
     pub store: Store,
+    pub data_dir: crate::data_dir::DataDir,
     pub capacity: Capacity,
     /// Where other coordinators reach it.
     pub peer_url: CoordinatorUrl,
@@ -207,10 +208,16 @@ impl Coordinator {
 
     /// For an event that belongs to no other change.
     pub async fn record(&self, event: Event) -> Result<()> {
-        let mut session = self.store().write().await?;
-        session.add_event(&event).await?;
+        self.commit_with(self.store().write().await?, &[event]).await
+    }
+
+    /// Stores the events with the session's change, and then makes them known.
+    pub async fn commit_with(&self, mut session: Session<'_>, events: &[Event]) -> Result<()> {
+        for event in events {
+            session.add_event(event).await?;
+        }
         session.commit().await?;
-        self.announce(&event);
+        events.iter().for_each(|event| self.announce(event));
         Ok(())
     }
 
@@ -223,7 +230,7 @@ impl Coordinator {
     }
 }
 
-pub(crate) fn log(event: &Event) {
+fn log(event: &Event) {
     let subject =
         [event.cluster.as_ref().map(ToString::to_string), event.node.as_ref().map(ToString::to_string)];
     let subject: Vec<_> = subject.into_iter().flatten().collect();

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::{Coordinator, log_failure};
+use crate::access::ADMIN;
 use crate::error::Result;
-use crate::server::ADMIN;
 use crate::store::Notice;
 
 impl Coordinator {

@@ -22,7 +22,7 @@ const SWEEP: Duration = Duration::from_secs(5);
 /// How long other coordinators have to say that they hear a node.
 const OBJECTIONS: Duration = Duration::from_secs(9);
 /// The end of turns is stored this far ahead, so that it is seldom written.
-const TURNS_AHEAD: Duration = Duration::from_secs(30);
+const ABSENCES_AHEAD: Duration = Duration::from_secs(30);
 const EVENTS_KEPT: u32 = 100_000;
 const SWEEPS_PER_PRUNING: u32 = 12;
 
@@ -33,7 +33,7 @@ struct Watch {
     /// Silent here, with the end of the wait for objections.
     suspects: HashMap<NodeId, Instant>,
     /// The longest that has been given since the last sweep.
-    longest_turn: Option<Duration>,
+    longest_absence: Option<Duration>,
     /// Agents have been turned away unheard since the last sweep.
     was_overloaded: bool,
 }
@@ -98,10 +98,10 @@ impl Coordinator {
         self.presence.heard_from(node);
     }
 
-    /// The node has been told to stay away for `turn`, which is zero if its request is held.
-    pub fn note_turn(&self, node: &NodeId, turn: Duration) {
-        self.presence.expect(node, turn);
-        self.twins.note_turn(node, turn);
+    /// The node has been told to stay away for `absence`, which is zero if its request is held.
+    pub fn note_absence(&self, node: &NodeId, absence: Duration) {
+        self.presence.expect(node, absence);
+        self.twins.note_absence(node, absence);
     }
 
     pub fn note_overload(&self) {
@@ -110,19 +110,19 @@ impl Coordinator {
     }
 
     /// For how long a node must stay away, if there is no room to hold its request.
-    pub fn turn_for(&self, share: Share) -> Option<Duration> {
+    pub fn absence_for(&self, share: Share) -> Option<Duration> {
         let capacity = &self.equipment.capacity;
         if capacity.has_room(share) {
             return None;
         }
         let mut watch = self.presence.watch();
-        let turn = capacity.turn(share, watch.deadlines.len());
-        watch.longest_turn = watch.longest_turn.max(Some(turn));
-        Some(turn)
+        let absence = capacity.absence(share, watch.deadlines.len());
+        watch.longest_absence = watch.longest_absence.max(Some(absence));
+        Some(absence)
     }
 
     pub(super) async fn watch_for_silence(self: Arc<Self>) {
-        let (mut last_sweep, mut end_of_turns) = (Instant::now(), None);
+        let (mut last_sweep, mut end_of_absences) = (Instant::now(), None);
         for sweep in 1u32.. {
             tokio::time::sleep(SWEEP).await;
             // Meanwhile other coordinators may hear the nodes, and could not say so.
@@ -139,7 +139,7 @@ impl Coordinator {
                 }
                 log_failure("mark a node offline", marked);
             }
-            log_failure("store the end of turns", self.store_turns(&mut end_of_turns).await);
+            log_failure("store the end of turns", self.store_absences(&mut end_of_absences).await);
             log_failure("remove offline nodes", self.reap().await);
             if sweep % SWEEPS_PER_PRUNING == 0 {
                 self.wakeups.forget_unused();
@@ -165,15 +165,16 @@ impl Coordinator {
     }
 
     /// So that after a restart, or at another coordinator, those who were sent away are not missed too soon.
-    async fn store_turns(&self, stored: &mut Option<Timestamp>) -> Result<()> {
-        let longest = self.presence.watch().longest_turn.take();
-        let Some(end) = longest.map(|turn| Timestamp::now() + turn).filter(|end| Some(*end) > *stored) else {
+    async fn store_absences(&self, stored: &mut Option<Timestamp>) -> Result<()> {
+        let longest = self.presence.watch().longest_absence.take();
+        let Some(end) = longest.map(|absence| Timestamp::now() + absence).filter(|end| Some(*end) > *stored)
+        else {
             return Ok(());
         };
         let mut session = self.store().write().await?;
-        session.extend_turns(end + TURNS_AHEAD).await?;
+        session.extend_absences(end + ABSENCES_AHEAD).await?;
         session.commit().await?;
-        *stored = Some(end + TURNS_AHEAD);
+        *stored = Some(end + ABSENCES_AHEAD);
         Ok(())
     }
 
@@ -235,12 +236,12 @@ mod tests {
 
     #[test]
     fn a_report_does_not_shorten_a_turn() {
-        let (presence, node, turn) = (Presence::default(), NodeId::random(), Duration::from_secs(300));
+        let (presence, node, absence) = (Presence::default(), NodeId::random(), Duration::from_secs(300));
         let start = Instant::now();
-        presence.expect(&node, turn);
+        presence.expect(&node, absence);
         presence.heard_from(&node);
         let at = |time: Instant| presence.take_silent(time - SWEEP, time);
-        assert_eq!(at(start + turn + OFFLINE_AFTER), []);
-        assert_eq!(at(Instant::now() + turn + LONG), [node]);
+        assert_eq!(at(start + absence + OFFLINE_AFTER), []);
+        assert_eq!(at(Instant::now() + absence + LONG), [node]);
     }
 }

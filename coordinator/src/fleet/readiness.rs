@@ -73,11 +73,6 @@ impl Coordinator {
         };
         let message = format!("ready: {} of {} nodes", status.ready_nodes, status.expected_nodes);
         let event = is_news.then(|| Event::new(EventKind::ClusterReady, message).in_cluster(&status.name));
-        if let Some(event) = &event {
-            session.add_event(event).await?;
-        }
-        session.commit().await?;
-        event.iter().for_each(|event| self.announce(event));
-        Ok(())
+        self.commit_with(session, event.as_slice()).await
     }
 }

@@ -59,6 +59,7 @@ impl Coordinator {
             || (!edit.is_controller(&node)
                 && node.is_current(&report.standing)
                 && (report.standing.joined || report.state == NodeState::Ready));
+        edit.note_drift(&node, &report);
         edit.request_labels(&mut node, &report).await?;
         node.report = Some(report);
         if node != saved {

@@ -15,7 +15,7 @@ const PAUSE: Duration = Duration::from_secs(2);
 
 impl Coordinator {
     pub(super) async fn take_stock(self: &Arc<Self>) -> Result<()> {
-        let excused = self.rest_of_turns().await?;
+        let excused = self.rest_of_absences().await?;
         let clusters = self.store().read().await?.cluster_ids().await?;
         for id in clusters {
             match self.take_stock_of(&id, excused).await {
@@ -30,8 +30,8 @@ impl Coordinator {
     }
 
     /// For how long nodes may yet stay away because they were told to.
-    pub(super) async fn rest_of_turns(&self) -> Result<Duration> {
-        let end = self.store().read().await?.end_of_turns().await?;
+    pub(super) async fn rest_of_absences(&self) -> Result<Duration> {
+        let end = self.store().read().await?.end_of_absences().await?;
         Ok(end.map(|end| end.since(Timestamp::now())).unwrap_or_default())
     }
 

@@ -30,7 +30,7 @@ struct Holder {
     instance: Instance,
     heard: Instant,
     /// For how long it was last told to stay away.
-    turn: Duration,
+    absence: Duration,
     /// The boot that this one seemed to follow on the same hardware, and when.
     succeeded: Option<(Mark, Instant)>,
     /// Other boots, each with when it first spoke.
@@ -39,7 +39,7 @@ struct Holder {
 
 impl Holder {
     fn new(instance: Instance, now: Instant) -> Self {
-        Self { instance, heard: now, turn: Duration::ZERO, succeeded: None, rivals: Vec::new() }
+        Self { instance, heard: now, absence: Duration::ZERO, succeeded: None, rivals: Vec::new() }
     }
 
     fn judge(&mut self, instance: Instance, now: Instant) -> Verdict {
@@ -67,7 +67,7 @@ impl Holder {
                 Verdict::Speaks
             }
             // The machine that made the key is the first, whichever spoke earlier.
-            _ if now > self.heard + self.turn + SILENCE || (held.moved && !instance.moved) => {
+            _ if now > self.heard + self.absence + SILENCE || (held.moved && !instance.moved) => {
                 *self = Self::new(instance, now);
                 Verdict::Speaks
             }
@@ -90,9 +90,9 @@ impl Holder {
 pub(super) struct Twins(Mutex<HashMap<NodeId, Holder>>);
 
 impl Twins {
-    pub fn note_turn(&self, node: &NodeId, turn: Duration) {
+    pub fn note_absence(&self, node: &NodeId, absence: Duration) {
         if let Some(holder) = self.0.lock().expect("no holder panics").get_mut(node) {
-            holder.turn = turn;
+            holder.absence = absence;
         }
     }
 }
@@ -167,14 +167,14 @@ mod tests {
 
     #[test]
     fn a_machine_that_waits_for_its_turn_is_not_taken_for_dead() {
-        let (start, turn) = (Instant::now(), Duration::from_secs(300));
+        let (start, absence) = (Instant::now(), Duration::from_secs(300));
         let [first, copy] = [("A", false), ("B", true)].map(|(name, moved)| Instance {
             hardware: Mark::of(name),
             boot: Mark::of(name),
             moved,
         });
-        let mut holder = Holder { turn, ..Holder::new(first, start) };
-        let story = [(copy, turn / 2), (first, turn), (copy, turn + IN_FLIGHT)];
+        let mut holder = Holder { absence, ..Holder::new(first, start) };
+        let story = [(copy, absence / 2), (first, absence), (copy, absence + IN_FLIGHT)];
         assert_eq!(story.map(|(who, after)| holder.judge(who, start + after)), [Undecided, Speaks, Clone]);
     }
 

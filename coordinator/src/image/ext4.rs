@@ -9,7 +9,7 @@ use std::process::Stdio;
 use std::rc::Rc;
 
 use anyhow::{Context, Result, bail, ensure};
-use muster_common::digest::{Hasher, Sha256};
+use muster_common::digest::Sha256;
 use muster_common::text::printable;
 
 use super::partitions::{Partition, number_at};
@@ -172,15 +172,7 @@ impl Ext4 {
     }
 
     fn digest(&self, file: &str) -> Result<Sha256> {
-        self.stream(file, |content| {
-            let (mut hasher, mut buffer) = (Hasher::default(), vec![0; 64 << 10]);
-            loop {
-                match content.read(&mut buffer)? {
-                    0 => return Ok(hasher.finish()),
-                    count => hasher.update(&buffer[..count]),
-                }
-            }
-        })
+        self.stream(file, |content| crate::files::digest_of(content))
     }
 
     fn inode(&self, path: &str) -> Result<Option<Inode>> {

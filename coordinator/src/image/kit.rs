@@ -90,8 +90,10 @@ impl Coordinator {
         let (parts, mut warnings) = self.ingredients(cluster, pool, choice, operator).await?;
         let token_id = parts.token.id.clone();
         let statuses = self.token_statuses(Some(cluster)).await?;
-        let state = statuses.iter().find(|token| token.id == token_id).map(|token| token.state.as_str());
-        if let Some(state) = state.filter(|state| *state != "active") {
+        let state = statuses.iter().find(|token| token.id == token_id).map(|token| token.state);
+        if let Some(state) =
+            state.filter(|state| *state != crate::fleet::TokenState::Active).map(|it| it.as_str())
+        {
             return Err(Error::conflict(format!(
                 "token {token_id} is {state}, so no clone could enroll; make another with `muster token create {cluster}/{pool}`"
             )));

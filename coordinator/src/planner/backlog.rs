@@ -33,7 +33,8 @@ pub enum Need {
     /// A restart, which it will get when it is back. It holds up nobody.
     Offline,
     /// A restart, which its agent cannot do.
-    NewerAgent,
+    #[serde(rename = "newerAgent")]
+    OldAgent,
 }
 
 impl Due {
@@ -42,11 +43,11 @@ impl Due {
             (Need::Leave, _) => 0,
             (Need::AgentUpdate, _) => 1,
             // No worker may get ahead of a controller.
-            (Need::Download, _) | (Need::NewerAgent, true) => 2,
+            (Need::Download, _) | (Need::OldAgent, true) => 2,
             // What is broken already goes first: that costs nothing, and may be its cure.
             (Need::Restart, true) => 3 + i64::from(self.ready),
             (Need::Restart, false) => 5 + i64::from(self.ready),
-            (Need::Offline | Need::NewerAgent, _) => 7,
+            (Need::Offline | Need::OldAgent, _) => 7,
         }
     }
 

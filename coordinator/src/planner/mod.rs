@@ -29,7 +29,7 @@ use muster_common::wire::{Reason, Standing, TaskOutcome};
 pub use orders::Gate;
 pub use quorum::Shortfall;
 pub use rollout::Delay;
-pub use state::{ControlPlane, Departure};
+pub use state::{Carrier, ControlPlane, Departure};
 use state::{Controller, Membership, Phase};
 use turn::BackupStage;
 pub use turn::{Pause, Purpose, Stage, Turn};

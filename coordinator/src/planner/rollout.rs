@@ -84,7 +84,7 @@ impl ControlPlane {
         let opening = policy.rollout.window.as_ref().and_then(|window| window.next_opening(now));
         match (first.need, opening) {
             (Need::Download, _) => return Err(Delay::Download(first.name.clone())),
-            (Need::NewerAgent, _) => return Err(Delay::OldAgent(first.name.clone())),
+            (Need::OldAgent, _) => return Err(Delay::OldAgent(first.name.clone())),
             (Need::AgentUpdate | Need::Restart, Some(opening)) => return Err(Delay::Window(opening)),
             (Need::Restart, _) if matches!(self.rollout.backup, BackupStage::Due | BackupStage::Awaited) => {
                 return Err(Delay::Backup);

@@ -9,7 +9,14 @@ use muster_common::wire::{Peer, Standing};
 use serde::{Deserialize, Serialize};
 
 use super::turn::Rollout;
-use crate::tunnel::Carrier;
+
+/// A controller that is a member of its cluster, and so may carry its tunnel.
+pub struct Carrier {
+    pub id: NodeId,
+    pub name: NodeName,
+    pub online: bool,
+    pub serving: bool,
+}
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

@@ -7,7 +7,6 @@ pub mod rotation;
 mod addresses;
 mod agents;
 mod conversation;
-mod data_dir;
 mod listener;
 mod own_certificate;
 mod tls;
@@ -17,7 +16,6 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
-pub use data_dir::{DataDir, SHORTEST_TOKEN};
 use muster_common::digest::Sha256;
 use muster_common::endpoint::CoordinatorUrl;
 use muster_common::timestamp::Timestamp;
@@ -25,19 +23,16 @@ use own_certificate::OwnCertificate;
 use tokio::net::TcpListener;
 
 use crate::access::oidc::{self, Oidc};
+use crate::access::{ADMIN, REMOTE_ADMIN};
 use crate::artifacts::{Shelf, Upstream};
 use crate::backups::{self, Vault};
 use crate::capacity::Capacity;
+use crate::data_dir::{self, DataDir};
 use crate::error::Error;
 use crate::files;
 use crate::fleet::{Coordinator, Equipment};
 use crate::monitoring::webhook::{self, Webhook};
 use crate::store::{Database, LockedStore, Notice};
-
-/// The operator whose token is in the data folder.
-pub const ADMIN: &str = "admin";
-/// The operator of `--admin-token-sha256`.
-pub const REMOTE_ADMIN: &str = "remote-admin";
 
 #[derive(Debug, clap::Args)]
 pub struct Options {
@@ -99,7 +94,6 @@ fn token_digest(text: &str) -> Result<Sha256> {
 /// A coordinator that holds its port and its folder, and answers once it is run.
 pub struct Server {
     pub coordinator: Arc<Coordinator>,
-    pub data_dir: DataDir,
     listener: TcpListener,
     tls: tls::Tls,
     own_certificate: Option<OwnCertificate>,
@@ -146,6 +140,7 @@ impl Server {
         let equipment = Equipment {
             store: store.unlock(key),
             capacity: Capacity::of_this_process(options.max_connections),
+            data_dir: data_dir.clone(),
             peer_url: options.peer_url.unwrap_or_else(|| addresses::guessed_url(bound)),
             admin: Sha256::of(data_dir.admin_token()?.expose()),
             urls,
@@ -179,9 +174,9 @@ impl Server {
             &data_dir.urls_file(),
             own_urls.map(|url| format!("{url}\n")).collect::<String>(),
         )?;
-        coordinator.resume_recovery(data_dir.clone()).await.map_err(Error::into_anyhow)?;
+        coordinator.resume_recovery().await.map_err(Error::into_anyhow)?;
         let tls = tls::Tls::new(&coordinator.authority, hosts)?;
-        Ok(Self { coordinator, data_dir, listener, tls, own_certificate, _claim: claim })
+        Ok(Self { coordinator, listener, tls, own_certificate, _claim: claim })
     }
 
     /// Never returns. Stopping at any instant is safe, since nothing is acknowledged before it is stored.

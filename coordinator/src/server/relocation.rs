@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::DataDir;
+use crate::data_dir::DataDir;
 use crate::store::recovery::{Snapshot, Tenant};
 use crate::store::{Database, LockedStore};
 

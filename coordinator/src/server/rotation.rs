@@ -4,7 +4,7 @@ use std::fs::File;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::DataDir;
+use crate::data_dir::DataDir;
 use crate::store::recovery::Tenant;
 use crate::store::{Database, Event, EventKind, LockedStore, Store};
 

@@ -1,4 +1,4 @@
-//! Clusters: a definition that only `apply` changes, and a state that the planner changes.
+//! Clusters: a definition that only operators change, and a state that the planner changes.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -33,7 +33,7 @@ pub struct ClusterState {
     pub control: ControlPlane,
     /// Pools of controllers that have been full: their shared token no longer admits by itself.
     pub filled_pools: BTreeSet<PoolName>,
-    /// Present from the coordinator's own restore until it is sure of this cluster.
+    /// Present since the coordinator was restored, or found to be behind this cluster.
     #[serde(default)]
     pub recovery: Option<super::recovery::Recovery>,
 }

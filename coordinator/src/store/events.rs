@@ -99,6 +99,7 @@ impl Event {
         Self { cluster: Some(cluster.clone()), ..self }
     }
 
+    #[cfg(test)]
     pub fn on_node(self, node: &NodeName) -> Self {
         Self { node: Some(node.clone()), ..self }
     }

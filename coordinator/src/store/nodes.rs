@@ -35,9 +35,9 @@ pub struct Node {
     /// When it entered its present state.
     pub since: Timestamp,
     pub offline: bool,
-    /// Whether it has ever been part of the cluster.
+    /// Whether it has been part of the cluster in this term.
     pub joined: bool,
-    /// Whether a task has been made for its reserved labels.
+    /// Whether a task has been made for its labels and taints.
     pub labels_requested: bool,
     pub report: Option<Report>,
     /// Of that report as it was sent, by which its agent says that nothing has changed.

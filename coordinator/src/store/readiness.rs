@@ -13,7 +13,7 @@ fn row(cluster: &ClusterId) -> String {
 impl Session<'_> {
     /// The revision of the spec that it is ready with, since a change may be carried out between two looks.
     pub async fn readiness(&mut self, cluster: &ClusterId) -> Result<Option<u64>> {
-        self.document(query("SELECT value FROM settings WHERE name = $1").bind(row(cluster))).await
+        self.setting_as(&row(cluster)).await
     }
 
     /// Says whether that is news.
@@ -26,6 +26,6 @@ impl Session<'_> {
     }
 
     pub async fn forget_readiness(&mut self, cluster: &ClusterId) -> Result<()> {
-        self.execute(query("DELETE FROM settings WHERE name = $1").bind(row(cluster))).await.map(drop)
+        self.delete_setting(&row(cluster)).await
     }
 }

@@ -6,14 +6,16 @@ use anyhow::{Context, Result};
 use muster_common::digest::Sha256;
 use muster_common::distro::Arch;
 use muster_common::timestamp::Timestamp;
+use serde::de::DeserializeOwned;
 
 use super::sql::query;
 use super::{Session, json};
 use crate::pki::AuthorityKeys;
 
 pub(super) const AUTHORITY: &str = "authority";
+const SELECT: &str = "SELECT value FROM settings WHERE name = $1";
 const AGENTS: &str = "agents";
-const END_OF_TURNS: &str = "end of turns";
+const END_OF_ABSENCES: &str = "end of turns";
 
 impl Session<'_> {
     /// The stored CA, which is `fresh` if there was none.
@@ -50,17 +52,16 @@ impl Session<'_> {
     }
 
     /// Until when nodes may stay away because they were told to, by whichever coordinator.
-    pub async fn end_of_turns(&mut self) -> Result<Option<Timestamp>> {
-        let select = query("SELECT value FROM settings WHERE name = $1").bind(END_OF_TURNS);
-        Ok(self.document(select).await?.map(Timestamp::from_millis))
+    pub async fn end_of_absences(&mut self) -> Result<Option<Timestamp>> {
+        Ok(self.setting_as(END_OF_ABSENCES).await?.map(Timestamp::from_millis))
     }
 
-    pub async fn extend_turns(&mut self, end: Timestamp) -> Result<()> {
+    pub async fn extend_absences(&mut self, end: Timestamp) -> Result<()> {
         let upsert = query(
             "INSERT INTO settings VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET value = excluded.value \
              WHERE CAST(settings.value AS BIGINT) < CAST(excluded.value AS BIGINT)",
         );
-        self.execute(upsert.bind(END_OF_TURNS).bind(end.millis().to_string())).await.map(drop)
+        self.execute(upsert.bind(END_OF_ABSENCES).bind(end.millis().to_string())).await.map(drop)
     }
 
     async fn setting_or(&mut self, name: &str, default: String) -> Result<String> {
@@ -79,8 +80,19 @@ impl Session<'_> {
     }
 
     async fn setting(&mut self, name: &str) -> Result<String> {
-        let value = self.text(query("SELECT value FROM settings WHERE name = $1").bind(name)).await?;
-        value.with_context(|| format!("the setting {name} is missing"))
+        self.setting_if_set(name).await?.with_context(|| format!("the setting {name} is missing"))
+    }
+
+    pub(super) async fn setting_if_set(&mut self, name: &str) -> Result<Option<String>> {
+        self.text(query(SELECT).bind(name)).await
+    }
+
+    pub(super) async fn setting_as<T: DeserializeOwned>(&mut self, name: &str) -> Result<Option<T>> {
+        self.document(query(SELECT).bind(name)).await
+    }
+
+    pub(super) async fn delete_setting(&mut self, name: &str) -> Result<()> {
+        self.execute(query("DELETE FROM settings WHERE name = $1").bind(name)).await.map(drop)
     }
 
     /// Makes this the only token of the operator `name`, and no other operator's.

@@ -5,7 +5,6 @@ use muster_common::ids::ClusterId;
 use muster_common::secret::Secret;
 
 use super::Session;
-use super::sql::query;
 
 fn place(id: &ClusterId) -> String {
     format!("spec text of cluster {id}")
@@ -14,17 +13,12 @@ fn place(id: &ClusterId) -> String {
 impl Session<'_> {
     /// The one last applied, which need not be the spec in force.
     pub async fn spec_text(&mut self, id: &ClusterId) -> Result<Option<Secret>> {
-        let sealed = self.text(query("SELECT value FROM settings WHERE name = $1").bind(place(id))).await?;
+        let sealed = self.setting_if_set(&place(id)).await?;
         sealed.map(|sealed| self.store.key.open(&place(id), &sealed)).transpose()
     }
 
     pub async fn set_spec_text(&mut self, id: &ClusterId, text: Option<&Secret>) -> Result<()> {
-        let Some(text) = text else {
-            return self
-                .execute(query("DELETE FROM settings WHERE name = $1").bind(place(id)))
-                .await
-                .map(drop);
-        };
+        let Some(text) = text else { return self.delete_setting(&place(id)).await };
         let sealed = self.store.key.seal(&place(id), text)?;
         self.set_setting(&place(id), sealed).await
     }

@@ -94,13 +94,10 @@ impl Session<'_> {
 
     /// The tokens and certificates whose end an event has announced. Events do not last.
     pub async fn expiries_warned_of(&mut self) -> Result<BTreeSet<String>> {
-        let select = query("SELECT value FROM settings WHERE name = $1").bind(WARNED_OF);
-        Ok(self.document(select).await?.unwrap_or_default())
+        Ok(self.setting_as(WARNED_OF).await?.unwrap_or_default())
     }
 
     pub async fn set_expiries_warned_of(&mut self, subjects: &BTreeSet<String>) -> Result<()> {
-        let upsert =
-            query("INSERT INTO settings VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET value = $2");
-        self.execute(upsert.bind(WARNED_OF).bind(json(subjects)?)).await.map(drop)
+        self.set_setting(WARNED_OF, json(subjects)?).await
     }
 }

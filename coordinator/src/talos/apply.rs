@@ -4,14 +4,13 @@ use muster_common::ids::PoolName;
 use muster_common::spec::Problem;
 use muster_common::spec::talos::{self, TalosBlueprint};
 use muster_common::timestamp::Timestamp;
-use muster_common::wire::RefusalCode;
 
 use super::TalosCluster;
 use super::edit::Edit;
 use crate::error::{Error, Result};
 use crate::fleet::diff::Authorship;
 use crate::fleet::recovery::{AcceptRequest, Acceptance};
-use crate::fleet::{Applied, ApplyRequest, Coordinator, Outcome, refusal_of, revisions};
+use crate::fleet::{Applied, ApplyRequest, Coordinator, Outcome, revisions};
 use crate::store::EventKind;
 
 /// The request's spec with its warnings, unless it is for another distro.
@@ -20,11 +19,7 @@ pub(super) fn read(request: &ApplyRequest) -> Result<Option<(TalosBlueprint, Vec
     else {
         return Ok(None);
     };
-    let refusal = refusal_of(&reading, request.file_name.as_deref().unwrap_or("spec"));
-    let (Some(blueprint), None) = (reading.spec, &refusal) else {
-        return Err(Error::refused(RefusalCode::InvalidSpec, refusal.unwrap_or_default()));
-    };
-    Ok(Some((blueprint, reading.problems)))
+    request.accepted(reading).map(Some)
 }
 
 impl Coordinator {
@@ -43,7 +38,7 @@ impl Coordinator {
                 if !session.create_talos_cluster(&cluster).await? {
                     return Err(Error::conflict("someone else has just created this cluster; apply again"));
                 }
-                (Edit::new(session, cluster), Outcome::Created, None)
+                (Edit::new(self, session, cluster), Outcome::Created, None)
             }
             Some(existing) => {
                 let mut edit = self.edit_talos(&existing.id).await?;

@@ -5,10 +5,11 @@ use muster_common::timestamp::Timestamp;
 
 use super::TalosCluster;
 use crate::error::{Error, Result};
-use crate::fleet::{Coordinator, log};
+use crate::fleet::Coordinator;
 use crate::store::{Event, EventKind, Session};
 
 pub(super) struct Edit<'a> {
+    coordinator: &'a Coordinator,
     pub session: Session<'a>,
     pub cluster: TalosCluster,
     pub now: Timestamp,
@@ -19,13 +20,17 @@ impl Coordinator {
     pub(super) async fn edit_talos(&self, id: &ClusterId) -> Result<Edit<'_>> {
         let mut session = self.store().write().await?;
         let cluster = session.lock_talos_cluster(id).await?;
-        Ok(Edit::new(session, cluster.ok_or_else(|| Error::not_found("the cluster has just been deleted"))?))
+        Ok(Edit::new(
+            self,
+            session,
+            cluster.ok_or_else(|| Error::not_found("the cluster has just been deleted"))?,
+        ))
     }
 }
 
 impl<'a> Edit<'a> {
-    pub fn new(session: Session<'a>, cluster: TalosCluster) -> Self {
-        Self { session, cluster, now: Timestamp::now(), events: Vec::new() }
+    pub fn new(coordinator: &'a Coordinator, session: Session<'a>, cluster: TalosCluster) -> Self {
+        Self { coordinator, session, cluster, now: Timestamp::now(), events: Vec::new() }
     }
 
     pub fn event(&mut self, kind: EventKind, node: Option<&NodeName>, message: impl Into<String>) {
@@ -36,11 +41,6 @@ impl<'a> Edit<'a> {
     pub async fn commit(mut self) -> Result<()> {
         self.cluster.settle(self.now);
         self.session.save_talos_cluster(&self.cluster).await?;
-        for event in &self.events {
-            self.session.add_event(event).await?;
-        }
-        self.session.commit().await?;
-        self.events.iter().for_each(log);
-        Ok(())
+        self.coordinator.commit_with(self.session, &self.events).await
     }
 }

@@ -8,6 +8,7 @@ use std::net::IpAddr;
 use muster_common::endpoint::Endpoint;
 use muster_common::ids::PoolName;
 use muster_common::secret::Secret;
+use muster_common::timestamp::Timestamp;
 use muster_common::token::EnrollmentToken;
 
 use super::asking::Asking;
@@ -55,6 +56,19 @@ impl TalosCluster {
             let own = token.text.expose().parse::<EnrollmentToken>();
             token.id == presented.id && own.is_ok_and(|own| own.digest() == presented.digest())
         })
+    }
+
+    /// What keeps a machine from its config, if it has had none.
+    pub(super) fn obstacle(&self, machine: &Machine, now: Timestamp) -> Option<Withheld> {
+        if !machine.is_seated() && self.is_full(&machine.pool) {
+            Some(Withheld::NoSeat)
+        } else if self.needs_approval(machine, now) {
+            Some(Withheld::Unapproved)
+        } else if self.spec().rewrite_endpoint && self.endpoint().is_none() && !self.is_controller(machine) {
+            Some(Withheld::NoEndpoint)
+        } else {
+            None
+        }
     }
 
     /// The pool's config as it is handed out. `None` while there is no endpoint to point it at.
@@ -139,17 +153,8 @@ impl Edit<'_> {
         let may_retry = machine.pool == *pool && machine.has_leave(now);
         let withheld = if machine.served_at.is_some() && !may_retry {
             Some(Withheld::AlreadyServed)
-        } else if !machine.is_seated() && cluster.is_full(pool) {
-            Some(Withheld::NoSeat)
-        } else if cluster.needs_approval(machine, now) {
-            Some(Withheld::Unapproved)
-        } else if cluster.spec().rewrite_endpoint
-            && cluster.endpoint().is_none()
-            && !cluster.is_controller(machine)
-        {
-            Some(Withheld::NoEndpoint)
         } else {
-            None
+            cluster.obstacle(machine, now)
         };
         cluster.machines[index].hardware.get_or_insert(hardware.clone());
         let about = format!("{from} ({hardware})");

@@ -5,10 +5,10 @@ use muster_common::timestamp::Timestamp;
 use muster_common::wire::{NodeState, Reason};
 use serde::{Deserialize, Serialize};
 
-use super::TalosCluster;
 use super::cluster::{Machine, Seat};
 use super::probe::Answer;
 use super::watch::{Sight, Survey};
+use super::{TalosCluster, Withheld};
 
 const APID: u16 = TalosBlueprint::APID_PORT;
 
@@ -129,7 +129,8 @@ fn why_unserved(cluster: &TalosCluster, machine: &Machine, now: Timestamp) -> Re
     let Machine { name, pool, address, .. } = machine;
     let is_kept =
         |other: &&Machine| other.pool == *pool && other.seat == Seat::Listed && other.served_at.is_none();
-    if !machine.is_seated() && cluster.is_full(pool) {
+    let obstacle = cluster.obstacle(machine, now);
+    if obstacle == Some(Withheld::NoSeat) {
         let fix = match cluster.machines.iter().find(is_kept) {
             Some(kept) => format!(
                 "a seat is kept for {}; if that is this machine, write {address}, which it asks from, in \
@@ -141,14 +142,12 @@ fn why_unserved(cluster: &TalosCluster, machine: &Machine, now: Timestamp) -> Re
             }
         };
         Reason::new(format!("pool {pool} is full, so it gets no config")).with_fix(fix)
-    } else if let Some(hardware) = machine.hardware.as_ref().filter(|_| cluster.needs_approval(machine, now))
+    } else if let Some(hardware) =
+        machine.hardware.as_ref().filter(|_| obstacle == Some(Withheld::Unapproved))
     {
         Reason::new(format!("pool {pool} has been full, so a new controller needs approval"))
             .with_fix(format!("if {address} ({hardware}) is your machine, run `muster node approve {name}`"))
-    } else if cluster.spec().rewrite_endpoint
-        && cluster.endpoint().is_none()
-        && !cluster.is_controller(machine)
-    {
+    } else if obstacle == Some(Withheld::NoEndpoint) {
         Reason::new("its config needs the address of the first controller, and none has called yet")
             .with_fix("boot a controller, or set `endpoint`")
     } else {

@@ -4,25 +4,18 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 use std::time::Duration;
 
-use muster_common::ids::{NodeId, NodeName};
+use muster_common::ids::NodeId;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout};
 
 use super::line::{Line, Release};
 use super::{Exchange, Stream};
+use crate::planner::Carrier;
 use crate::store::Cluster;
 
 /// A controller's head start on the next, so that a silent one costs little.
 pub(super) const STAGGER: Duration = Duration::from_secs(1);
 pub(super) const PATIENCE: Duration = Duration::from_secs(8);
-
-/// A controller that is a member of its cluster, as the store has it.
-pub struct Carrier {
-    pub id: NodeId,
-    pub name: NodeName,
-    pub online: bool,
-    pub serving: bool,
-}
 
 struct Candidate {
     carrier: Carrier,

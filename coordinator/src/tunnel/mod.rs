@@ -9,7 +9,6 @@ mod pass;
 pub mod proxy;
 pub mod relay;
 
-pub use call::Carrier;
 pub use exchange::Exchange;
 use hyper::upgrade::Upgraded;
 use hyper_util::rt::TokioIo;

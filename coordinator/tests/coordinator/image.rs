@@ -146,10 +146,11 @@ async fn baking_again_replaces_the_token_and_the_files() {
     assert_eq!(fs::read_to_string(root.join(TOKEN)).unwrap(), token);
 
     let before = snapshot(&root);
-    write(coordinator.path(&format!("data/artifacts/{}", Sha256::of("for all"))), "damaged");
-    assert_says(&coordinator.run(&again).await.unwrap_err(), "the coordinator's file has the digest");
     coordinator.run(&format!("token revoke {id}")).await.unwrap();
     assert_says(&coordinator.run(&again).await.unwrap_err(), "is revoked, so no clone could enroll");
+    write(coordinator.path(&format!("data/artifacts/{}", Sha256::of("for all"))), "damaged");
+    let failed = coordinator.run("bake demo/workers --root root --with-images").await.unwrap_err();
+    assert_says(&failed, "the coordinator's file has the digest");
     assert_eq!(snapshot(&root), before);
 }
 

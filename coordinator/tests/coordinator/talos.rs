@@ -94,3 +94,13 @@ async fn a_name_is_one_clusters_whatever_its_distro() {
     coordinator.run("delete demo --yes").await.unwrap();
     coordinator.apply(&k0s).await.unwrap();
 }
+
+#[tokio::test]
+async fn serve_applies_a_talos_spec_and_says_so() {
+    let mut site = Site { coordinator: support::Coordinator::stopped().await, authority: site::authority() };
+    site.write_configs(SECRET, "");
+    fs::write(site.coordinator.path("talos.yaml"), talos_spec(POOLS)).unwrap();
+    let screen = site.coordinator.start(&["-f", "talos.yaml"]).await;
+    assert!(screen.contains("created") && !screen.contains("not applied"), "{screen}");
+    assert_eq!(site.cluster().await["distro"], "talos");
+}

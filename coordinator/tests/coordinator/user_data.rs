@@ -136,12 +136,16 @@ async fn it_waits_for_the_coordinator_and_outlives_its_upgrade() {
 #[tokio::test]
 async fn it_runs_nothing_that_fails_its_hash() {
     let coordinator = coordinator_with_mock_agents().await;
-    let shelved = coordinator.path(&format!("data/agents/{}", Sha256::of(agent("old-amd64"))));
-    fs::write(&shelved, agent("forged")).unwrap();
-    let mut machine =
-        boot(&coordinator, &coordinator.run("user-data demo/workers").await.unwrap(), "x86_64", true);
+    // The mirror stands for whoever is on the way, since the coordinator would mend a file of its own.
+    let (impostor, path) =
+        (&coordinator.mirror, format!("/download/agent/{}", Sha256::of(agent("old-amd64"))));
+    impostor.put(&path, &agent("forged"));
+    let user_data = coordinator.run("user-data demo/workers").await.unwrap();
+    let user_data =
+        user_data.replace(&coordinator.url()["https://".len()..], &impostor.url["http://".len()..]);
+    let mut machine = boot(&coordinator, &user_data, "x86_64", true);
     assert_says(&first_complaint(&mut machine).await, "is not the expected agent");
-    fs::write(&shelved, agent("old-amd64")).unwrap();
+    impostor.put(&path, &agent("old-amd64"));
     assert!(agent_was_called_with(machine).await.starts_with("old-amd64 install"));
 }
 

@@ -17,7 +17,7 @@ pub struct Labels<'a> {
 impl<'a> Labels<'a> {
     pub fn new(job: &Job<'a>) -> Self {
         let root = job.root;
-        let on = root.at("/sys/fs/selinux/enforce").exists() && programs::find(root, "restorecon").is_some();
+        let on = crate::system::selinux::is_enabled(root) && programs::find(root, "restorecon").is_some();
         Self { root, list: on.then(|| job.store.path("unlabeled")) }
     }
 

@@ -34,7 +34,7 @@ impl Moment {
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
-struct Progress {
+pub struct Progress {
     /// The section that the `apply` hooks are run for.
     section: Option<Sha256>,
     /// How many scripts are behind it, for each [`Moment`].

@@ -22,7 +22,7 @@ const RECORD: &str = "made.json";
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-enum Made {
+pub enum Made {
     File(Sha256),
     Folder,
     Link(String),

@@ -16,7 +16,7 @@ use crate::host::Job;
 use crate::system::{Command, fs};
 
 /// The requests that have been carried out.
-const SPENT: &str = "wiped.json";
+const SPENT: &str = crate::state::WIPED;
 const MARK: &[u8] = b"muster is wiping this disk: ";
 
 /// The request of a wipe that was begun.

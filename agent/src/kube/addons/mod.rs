@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use inventory::{Entry, Inventory, Stamp};
-use muster_common::wire::{AddonReport, Addons, ChartTurn, Object, Pending, UnfinishedAddon, holds_data};
+use muster_common::wire::{AddonReport, Addons, ChartTurn, Object, UnfinishedAddon, holds_data};
 use serde_json::Value;
 use server_side::Applier;
 
@@ -57,10 +57,9 @@ pub async fn deploy_addons(agent: &Agent) {
 
 /// Never from disk: an old copy would undo what another controller has applied since.
 fn assigned<'a>(agent: &Agent, inbox: &'a Inbox) -> Option<(&'a Addons, Stamp)> {
-    let delivery =
-        inbox.delivery.as_ref().filter(|_| inbox.fresh && !inbox.disowned && !agent.record().removed)?;
+    let delivery = agent.orders(inbox)?;
     let assignment = &delivery.assignment;
-    let Pending::Ready(setup) = &assignment.setup else { return None };
+    let setup = assignment.setup.ready()?;
     let stamp = Stamp {
         cluster: assignment.cluster.clone(),
         term: assignment.upkeep.term,

@@ -6,7 +6,7 @@ use super::{Config, Site};
 use crate::distro::Distro;
 use crate::spec::problem::Path;
 use crate::spec::types::Spec;
-use crate::wire::datastore_url;
+use crate::wire::{DatastoreUrl, datastore_url};
 
 impl Spec {
     /// The URL of the cluster's external datastore, which all controllers share.
@@ -15,14 +15,17 @@ impl Spec {
         pools.map(|pool| &pool.config).chain([&self.config]).find_map(datastore_url)
     }
 
+    /// Also if neither has an external one.
+    pub fn has_same_datastore(&self, other: &Self) -> bool {
+        match [self, other].map(|spec| spec.external_datastore().and_then(DatastoreUrl::parse)) {
+            [Some(own), Some(other)] => own.is_same_place(&other),
+            [own, other] => own.is_none() && other.is_none(),
+        }
+    }
+
     /// Whether that URL leads to whichever machine reads it.
     pub fn has_local_datastore(&self) -> bool {
-        let Some((_, rest)) = self.external_datastore().and_then(|url| url.split_once("://")) else {
-            return false;
-        };
-        let host = rest.rsplit('@').next().unwrap_or_default().trim_start_matches("tcp(");
-        ["localhost", "127.", "[::1]", "unix("].iter().any(|start| host.starts_with(start))
-            || (host.starts_with('/') && (!host.contains("host=") || host.contains("host=/")))
+        self.external_datastore().and_then(DatastoreUrl::parse).is_some_and(|url| url.is_local())
     }
 }
 

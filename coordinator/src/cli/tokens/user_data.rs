@@ -20,8 +20,10 @@ use crate::user_data::{Format, Platform, iso};
 
 #[derive(clap::Args)]
 pub struct UserData {
+    /// The pool that its machines join
     #[arg(value_name = "CLUSTER/POOL")]
     pool: PoolPath,
+    /// What the machine, or its platform, takes
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
     format: Format,
     #[command(flatten)]
@@ -29,7 +31,7 @@ pub struct UserData {
     /// Join it to your own cloud-config, script or MIME file, or to your Ignition config; - is stdin
     #[arg(long, value_name = "FILE")]
     merge: Option<PathBuf>,
-    /// Put the agent itself in. That takes 8 MB, which a NoCloud seed or an Ignition file has, and no cloud
+    /// Put the agent itself in. That takes about 8 MB, which a NoCloud seed or an Ignition file has, and no cloud
     #[arg(long)]
     embed_agent: bool,
     /// The embedded agent's architecture: amd64, arm64 or arm [default: amd64, or the only one there is]

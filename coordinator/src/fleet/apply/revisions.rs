@@ -52,7 +52,12 @@ impl fmt::Display for Authorship {
 }
 
 /// The message of the event, from which [`Authorship::of`] reads the author.
-pub(super) fn record(outcome: Outcome, operator: &str, author: Option<&str>, version: &Version) -> String {
+pub(in crate::fleet) fn record(
+    outcome: Outcome,
+    operator: &str,
+    author: Option<&str>,
+    version: &Version,
+) -> String {
     format!("{} by {}, at {version}", outcome.as_str(), self::author(operator, author))
 }
 

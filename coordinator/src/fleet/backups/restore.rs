@@ -179,8 +179,7 @@ impl Coordinator {
 
     async fn obtain_binary(&self, backup: &Description, operator: &str) -> anyhow::Result<()> {
         let (Description { version, arch, .. }, shelf) = (backup, &self.equipment.artifacts);
-        let known = self.store().read().await?.artifact(version, *arch).await?;
-        if known.is_some_and(|artifact| shelf.holds(artifact)) {
+        if self.shelved(version, *arch).await?.is_some() {
             return Ok(());
         }
         let incoming =

@@ -1,6 +1,5 @@
 //! Which newcomers are listed, when strangers with a pool's token could make any number.
 
-use std::net::{IpAddr, Ipv6Addr};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
@@ -8,6 +7,7 @@ use muster_common::wire::ApprovalCode;
 
 use crate::error::Result;
 use crate::fleet::edit::Edit;
+use crate::limits::Source;
 use crate::store::Node;
 
 /// Per pool. As many places again are kept for newcomers from networks that have none on the list.
@@ -43,14 +43,6 @@ impl Edit<'_> {
             return Ok(false);
         }
         let listed = self.session.newcomers_to(&node.cluster, &node.pool).await?;
-        Ok(listed.iter().all(|other| other.source.map(network) != node.source.map(network)))
-    }
-}
-
-/// One IPv6 machine has a whole /64 to choose from.
-fn network(address: IpAddr) -> IpAddr {
-    match address {
-        IpAddr::V4(_) => address,
-        IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
+        Ok(listed.iter().all(|other| other.source.map(Source::from) != node.source.map(Source::from)))
     }
 }

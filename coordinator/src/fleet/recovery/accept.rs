@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::error::{Error, Result};
-use crate::fleet::apply::revisions::Seen;
+use crate::fleet::apply::revisions::{self, Seen};
 use crate::fleet::edit::Edit;
-use crate::fleet::{ApplyRequest, Coordinator};
+use crate::fleet::{ApplyRequest, Coordinator, Outcome, change_rules};
 use crate::planner::Change;
 use crate::store::recovery::{Difference, Recovery, Voucher};
 use crate::store::{Cluster, EventKind};
@@ -65,8 +65,9 @@ impl Coordinator {
             None => None,
         };
         if cluster.hold().is_some() && may_be_founded(&cluster) {
-            let end_of_turns = self.recovery.end_of_turns.get().copied().unwrap_or(self.recovery.started);
-            let left = end_of_turns.saturating_duration_since(tokio::time::Instant::now());
+            let end_of_absences =
+                self.recovery.end_of_absences.get().copied().unwrap_or(self.recovery.started);
+            let left = end_of_absences.saturating_duration_since(tokio::time::Instant::now());
             if !left.is_zero() {
                 return Err(Error::conflict(format!(
                     "{name} may have been founded since the backup, by controllers that check in by turns; accept \
@@ -74,7 +75,7 @@ impl Coordinator {
                     left.as_secs() + 1
                 )));
             }
-            tokio::time::sleep_until(end_of_turns + TIME_TO_CALL_IN).await;
+            tokio::time::sleep_until(end_of_absences + TIME_TO_CALL_IN).await;
         }
         let mut edit = self.edit(cluster.id()).await?;
         let Some(recovery) = edit.cluster.state.recovery.clone().filter(Recovery::holds) else {
@@ -109,7 +110,8 @@ impl Coordinator {
         if let Some(apply) = &request.apply {
             edit.session.set_spec_text(cluster.id(), apply.text().as_ref()).await?;
             let version = &edit.cluster.blueprint().version;
-            edit.event(EventKind::ClusterApplied, None, format!("changed by {operator}, at {version}"));
+            let message = revisions::record(Outcome::Changed, operator, apply.author.as_deref(), version);
+            edit.event(EventKind::ClusterApplied, None, message);
         }
         let seen = Some(Seen::of(&edit.cluster));
         edit.commit().await?;
@@ -228,13 +230,11 @@ impl Edit<'_> {
             // Under a new revision all the same, so that each node says when it has caught up.
             self.session.redefine_cluster(&mut self.cluster, blueprint).await?;
         } else {
-            self.redefine(blueprint).await.map_err(|error| match error {
-                Error::Refused(refusal) if refusal.message.contains("pool ") => Error::refused(
-                    refusal.code,
-                    format!("{refusal}; name nodes that were removed after the backup with --gone"),
-                ),
-                other => other,
+            let nodes = self.session.nodes(self.cluster.id()).await?;
+            change_rules::check_members(self.cluster.spec(), &blueprint.spec, &nodes).map_err(|cause| {
+                Error::conflict(format!("{cause}; name nodes that were removed after the backup with --gone"))
             })?;
+            self.redefine(blueprint).await?;
         }
         // It would take `rollout undo` back to the backup, or further.
         self.session.set_earlier_blueprint(self.cluster.id(), None).await?;

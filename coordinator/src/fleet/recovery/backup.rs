@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use anyhow::Context;
 use muster_common::digest::Sha256;
 use muster_common::distro::Arch;
 use muster_common::timestamp::Timestamp;
@@ -16,7 +15,7 @@ use crate::store::{Event, EventKind};
 impl Coordinator {
     /// With the folder that holds its shelved files. `with_cache` adds what could be downloaded again.
     pub async fn back_up(&self, with_cache: bool, operator: &str) -> Result<(Contents, PathBuf)> {
-        let data_dir = self.recovery.data_dir.get().context("the coordinator has no data folder")?;
+        let data_dir = &self.equipment.data_dir;
         let message = format!("{operator} took a backup of the coordinator, with its keys");
         self.record(Event::new(EventKind::CoordinatorBackedUp, message)).await?;
 

@@ -21,7 +21,6 @@ use super::wakeups::Audience;
 use super::{Coordinator, log_failure};
 use crate::error::Result;
 use crate::planner::Change;
-use crate::server::DataDir;
 use crate::store::recovery::Difference;
 use crate::store::{Cluster, EventKind, Node};
 
@@ -30,22 +29,20 @@ const ROLL_CALL: Duration = Duration::from_millis(250);
 pub(super) struct Memory {
     started: Instant,
     /// Of those that were given before this start.
-    end_of_turns: OnceLock<Instant>,
-    data_dir: OnceLock<DataDir>,
+    end_of_absences: OnceLock<Instant>,
 }
 
 impl Default for Memory {
     fn default() -> Self {
-        Self { started: Instant::now(), end_of_turns: OnceLock::new(), data_dir: OnceLock::new() }
+        Self { started: Instant::now(), end_of_absences: OnceLock::new() }
     }
 }
 
 impl Coordinator {
-    /// Called once, with the folder that a backup is taken of.
-    pub async fn resume_recovery(self: &Arc<Self>, data_dir: DataDir) -> Result<()> {
-        self.recovery.data_dir.get_or_init(|| data_dir);
-        let rest = self.rest_of_turns().await?;
-        self.recovery.end_of_turns.get_or_init(|| Instant::now() + rest);
+    /// Called once.
+    pub async fn resume_recovery(self: &Arc<Self>) -> Result<()> {
+        let rest = self.rest_of_absences().await?;
+        self.recovery.end_of_absences.get_or_init(|| Instant::now() + rest);
         let clusters = self.store().read().await?.clusters().await?;
         for cluster in clusters.iter().filter(|cluster| cluster.is_listening()) {
             tokio::spawn(self.clone().listen(cluster.id().clone()));

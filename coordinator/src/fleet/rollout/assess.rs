@@ -67,7 +67,7 @@ impl Coordinator {
         let standing = node.standing().filter(|_| node.is_admitted() && node.joined)?;
         let disabled = cluster.spec().disables(&node.name);
         if standing.term.is_none() {
-            return (node.left_behind || disabled).then_some(Need::NewerAgent);
+            return (node.left_behind || disabled).then_some(Need::OldAgent);
         } else if disabled {
             return Some(Need::Leave);
         }

@@ -17,7 +17,7 @@ use muster_common::timestamp::Timestamp;
 pub use restore::restore;
 use serde::{Deserialize, Serialize};
 
-use super::data_dir::{ADMIN_TOKEN, AGENTS, ARTIFACTS, MASTER_KEY};
+use crate::data_dir::{ADMIN_TOKEN, AGENTS, ARTIFACTS, MASTER_KEY};
 use crate::store::recovery::Snapshot;
 
 /// Raised when an earlier release would misread the archive.

@@ -10,11 +10,11 @@ use muster_common::wire::LONGEST_TURN;
 use serde::{Deserialize, Serialize};
 
 use super::{Contents, Manifest, Shelved};
+use crate::data_dir::DataDir;
+use crate::data_dir::{LOCK, MASTER_KEY};
 use crate::files;
 use crate::fleet::recovery::unconfirmed_tokens;
 use crate::pki::Authority;
-use crate::server::DataDir;
-use crate::server::data_dir::{LOCK, MASTER_KEY};
 use crate::store::recovery::{Snapshot, Tenant};
 use crate::store::{Database, Event, EventKind, MasterKey};
 
@@ -89,8 +89,8 @@ async fn rehearse(contents: &Contents) -> Result<Rehearsed> {
     let old_epoch = session.epoch().await?;
     let epoch = session.start_epoch(old_epoch, now).await?;
     // The lost coordinator may have sent nodes away until any time.
-    if session.end_of_turns().await?.is_some() {
-        session.extend_turns(now + LONGEST_TURN).await?;
+    if session.end_of_absences().await?.is_some() {
+        session.extend_absences(now + LONGEST_TURN).await?;
     }
     let mut tokens = Vec::new();
     for mut cluster in session.clusters().await? {
@@ -135,7 +135,7 @@ async fn is_written(data_dir: &DataDir, database: &Database, taken_at: Timestamp
             {
                 let name = entry?.file_name().to_string_lossy().into_owned();
                 ensure!(
-                    [LOCK, "lost+found"].contains(&&*name) || name.starts_with(".tmp"),
+                    [LOCK, "lost+found"].contains(&&*name) || files::is_unfinished(&name),
                     "{folder} is not empty, and nothing was changed; move it aside, or use another --data-dir"
                 );
             }

@@ -144,10 +144,8 @@ impl Site {
         site
     }
 
-    /// With a tiny agent, since a build without optimization is slow to hash the real one.
     pub async fn start(&mut self) {
-        fs::write(self.coordinator.path("muster-agent-amd64"), "#!/bin/sh\n").unwrap();
-        self.coordinator.start(&["--agent-dir", "."]).await;
+        self.coordinator.start_with_tiny_agent().await;
     }
 
     pub fn write_configs(&self, secret: &str, more: &str) {

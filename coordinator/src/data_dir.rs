@@ -8,16 +8,15 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use muster_common::random_text;
 use muster_common::secret::Secret;
-use tempfile::NamedTempFile;
 
 use crate::files;
 use crate::store::MasterKey;
 
-pub(super) const MASTER_KEY: &str = "master.key";
-pub(super) const ADMIN_TOKEN: &str = "admin.token";
-pub(super) const AGENTS: &str = "agents";
-pub(super) const ARTIFACTS: &str = "artifacts";
-pub(super) const LOCK: &str = "lock";
+pub(crate) const MASTER_KEY: &str = "master.key";
+pub(crate) const ADMIN_TOKEN: &str = "admin.token";
+pub(crate) const AGENTS: &str = "agents";
+pub(crate) const ARTIFACTS: &str = "artifacts";
+pub(crate) const LOCK: &str = "lock";
 
 pub const SHORTEST_TOKEN: usize = 20;
 
@@ -60,7 +59,7 @@ impl DataDir {
         self.0.join("restoring")
     }
 
-    pub(super) fn refuse_if_restoring(&self) -> Result<()> {
+    pub(crate) fn refuse_if_restoring(&self) -> Result<()> {
         if self.restoring_file().exists() {
             let folder = self.0.display();
             bail!(
@@ -96,10 +95,10 @@ impl DataDir {
     }
 
     /// The file keeps its owner, since root may do this for a service's user.
-    pub(super) fn replace_master_key(&self, key: &MasterKey) -> Result<()> {
+    pub(crate) fn replace_master_key(&self, key: &MasterKey) -> Result<()> {
         let path = self.0.join(MASTER_KEY);
         let replace = || -> Result<()> {
-            let (old, mut file) = (path.metadata()?, NamedTempFile::new_in(&self.0)?);
+            let (old, mut file) = (path.metadata()?, files::begin_in(&self.0)?);
             if file.as_file().metadata()?.uid() != old.uid() {
                 fchown(&file, Some(old.uid()), Some(old.gid()))?;
             }
