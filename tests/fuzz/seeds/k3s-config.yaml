@@ -1,0 +1,10 @@
+cluster-init: true
+token: secret
+tls-san: [k8s.example.com]
+node-name: one
+node-ip: 192.0.2.1
+node-label: [a=b]
+node-taint: ["c=d:NoSchedule"]
+disable: traefik,servicelb
+kubelet-arg+: [max-pods=50]
+write-kubeconfig-mode: "0644"
