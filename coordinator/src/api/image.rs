@@ -38,9 +38,9 @@ pub(super) async fn file_content(
     Path(sha256): Path<Sha256>,
     request: Request,
 ) -> Result<Response> {
-    coordinator.check_now_and_then(sha256);
     let shelves = [&coordinator.equipment.artifacts, &coordinator.equipment.agent_shelf];
     let shelf = shelves.into_iter().find(|shelf| shelf.has(sha256));
-    send_file(&shelf.ok_or_else(|| Error::not_found("the cache has no such file"))?.path(sha256), request)
-        .await
+    let path = shelf.ok_or_else(|| Error::not_found("the cache has no such file"))?.path(sha256);
+    // Once it is open, since the check may remove it.
+    send_file(&path, request).await.inspect(|_| coordinator.check_now_and_then(sha256))
 }

@@ -17,4 +17,6 @@ fn plant_seeds() {
     }
 }
 
-libfuzzer_sys::fuzz_target!(init: plant_seeds(), |input: &[u8]| _ = (CHOSEN.check)(input));
+libfuzzer_sys::fuzz_target!(init: plant_seeds(), |input: &[u8]| {
+    (CHOSEN.check)(input);
+});
