@@ -4,9 +4,12 @@ set -u;
 PATH=$PATH:/usr/sbin:/usr/bin:/sbin:/bin;
 say() { echo "muster: $*" >&2; (echo "muster: $*" >>/dev/console) 2>/dev/null; };
 get() {
-  if command -v curl >/dev/null; then curl -gfksS --connect-timeout 5 -y 30 -Y 100 -o "$2" "$1";
+  # Under packet loss TCP pauses for ever longer, so a new connection soon fetches the rest.
+  [ -s "$2" ] && stall=5 || stall=30;
+  # 33 says that the server cannot resume.
+  if command -v curl >/dev/null; then curl -gfksSC- --connect-timeout 5 -y $stall -Y 100 -o "$2" "$1" || { [ $? = 33 ] && rm "$2"; false; };
   # Some busybox builds crash on -T, or lack the other option.
-  else wget -q -t 1 -T 30 --no-check-certificate -O "$2" "$1" || wget -q -t 1 -O "$2" "$1"; fi;
+  else wget -qc -t 1 -T 30 --no-check-certificate -O "$2" "$1" || wget -qc -t 1 -O "$2" "$1"; fi;
 };
 case $(uname -m) in x86_64|amd64) sum="@amd64@";; aarch64|arm64) sum="@arm64@";; arm*) sum="@arm@";; *) sum="";; esac;
 [ -n "$sum" ] || { say "this user-data has no agent for $(uname -m)"; exit 1; };
@@ -23,6 +26,7 @@ while :; do
       ( [ -z "$proxy" ] || [ $((tries % 2)) = 1 ] || export http_proxy="$proxy" https_proxy="$proxy";
         get "$scheme://$host/download/agent/$sum" "$dir/muster-agent" ) 2>"$dir/log" || continue;
       [ "$(sha256sum <"$dir/muster-agent")" = "$sum  -" ] && break 3;
+      rm "$dir/muster-agent";
       echo "what $host sent is not the expected agent" >"$dir/log";
     done;
   done;

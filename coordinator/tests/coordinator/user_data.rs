@@ -104,6 +104,20 @@ async fn it_picks_the_architecture_and_works_with_curl_or_busybox() {
 }
 
 #[tokio::test]
+async fn it_resumes_a_download_and_starts_over_if_the_result_is_wrong() {
+    let coordinator = coordinator_with_mock_agents().await;
+    let script = coordinator.run("user-data demo/workers").await.unwrap();
+    for (begun, curl) in [("#!/bin", true), ("#!/bin", false), ("wrong", true), ("wrong", false)] {
+        let cut_off = script.replace("tries=0;", &format!("tries=0; printf '{begun}' >$dir/muster-agent;"));
+        // Only a download that builds on the wrong beginning has to throw it away.
+        let telling = cut_off.replace(r#"rm "$dir/muster-agent";"#, r#"rm "$dir/muster-agent"; echo again;"#);
+        let printed = agent_was_called_with(boot(&coordinator, &telling, "x86_64", curl)).await;
+        assert_says(&printed, "old-amd64 install");
+        assert_eq!(printed.starts_with("again"), begun == "wrong", "{begun}, curl: {curl}");
+    }
+}
+
+#[tokio::test]
 async fn it_waits_for_the_coordinator_and_outlives_its_upgrade() {
     let mut coordinator = coordinator_with_mock_agents().await;
     let all_formats = async |coordinator: &Coordinator| {
