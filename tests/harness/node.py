@@ -45,6 +45,11 @@ class Node:
     def is_on(self) -> bool:
         return self._pid_file.exists()
 
+    @property
+    def root(self) -> Path:
+        """Its `/` while it is on. An absolute link below it leads out of the node."""
+        return Path(f"/proc/{self._pid_file.read_text()}/root")
+
     def share(self, folder: Path, at: str) -> None:
         self._binds.append(f"--bind-ro={folder.resolve()}:{at}")
 

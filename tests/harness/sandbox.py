@@ -90,6 +90,10 @@ class Sandbox:
         # A proxy of the host is out of reach, and must not be asked for the lab's addresses.
         return [*enter, f"--wdns={Path.cwd()}", "env", "NO_PROXY=*", "no_proxy=*", *argv]
 
+    def seen_from_outside(self, path: Path) -> Path:
+        """Where this process finds a path of the lab's mount namespace."""
+        return Path(f"/proc/{self._record.init}/root{path}")
+
     def run(self, *argv: Arg, check: bool = True, stdin: str = "") -> Result:
         return run(self.command(argv), check=check, stdin=stdin)
 

@@ -1,0 +1,1 @@
+"""Faults: kills at seeded points, full disks, damaged files and bad networks."""
