@@ -20,12 +20,13 @@ use crate::{backup, certificates, cloud, drift, kube, link, logs, node, prefligh
 pub async fn run(root: Root) -> Result<()> {
     let store = Store::open(&root)?;
     let _lock = store.lock()?;
+    // Before any write, since a snapshot may have filled the disk.
+    backup::tidy(&store);
     let config: Config =
         store.load(state::CONFIG)?.context("the agent is not set up; run `muster-agent install` first")?;
     let record: Record = store.load(state::RECORD)?.unwrap_or_default();
     let link = Link::new(config, &root, &store, &record)?;
     let agent = Agent::load(root, store, record)?;
-    backup::tidy(&agent);
     if let Err(error) = scripts::end_orphans(&agent.root, &agent.store) {
         agent.board.log(&format!("cannot end the scripts of an earlier run: {error:#}"));
     }

@@ -47,7 +47,9 @@ def generated_secrets(cluster: Cluster, controller: Node) -> list[str]:
     keys = [pem for pem in own["pki"].values() if "PRIVATE KEY" in pem]
     keys.append(controller.read("/var/lib/muster/node.key"))
     tokens = [own["token"], credentials["workerToken"]]
-    tokens += [re.findall(r"mst1\.[\w.]+", cluster.user_data(it))[0] for it in ("control", "workers")]
+    tokens += [
+        re.findall(r"mst1\.[\w.]+", cluster.user_data(it))[0] for it in ("control", "workers")
+    ]
     tokens += [(coordinator.DATA / it).read_text().strip() for it in ("master.key", "admin.token")]
     # A key's first line is much the same in all, and a token's id is public.
     return [key.splitlines()[2] for key in keys] + [token.split(".")[-1] for token in tokens]

@@ -1,1 +1,1 @@
-"""What each release has stored and handed out. Every key in it was made for it, and guards nothing."""
+"""What each release has stored and handed out. Its keys were made for it, and guard nothing."""

@@ -1,4 +1,4 @@
-"""`tests/python -m released VERSION` fills that folder, given its `specs`, from a cluster in the lab."""
+"""`tests/python -m released VERSION` fills that folder from the lab, given its `specs`."""
 
 import json
 import shutil
@@ -57,7 +57,8 @@ def run_clusters(cluster: Cluster, specs: Path) -> list[Node]:
 def keep_node(node: Node, folder: Path) -> None:
     folder.mkdir(parents=True)
     node.run("systemctl", "stop", "muster-agent")
-    for path in node.run("find", STATE, "-maxdepth", "1", "-type", "f", "-size", "+0").stdout.split():
+    found = node.run("find", STATE, "-maxdepth", "1", "-type", "f", "-size", "+0")
+    for path in found.stdout.split():
         (folder / Path(path).name).write_text(node.read(path))
 
 

@@ -19,8 +19,8 @@ const FOLDER: &str = "snapshot";
 const USUAL_K3S_SERVER: &str = "https://127.0.0.1:6443";
 
 /// Removes a snapshot that a power cut left behind.
-pub fn tidy(agent: &Agent) {
-    let _ = remove_all(&agent.store.path(FOLDER));
+pub fn tidy(store: &crate::state::Store) {
+    let _ = remove_all(&store.path(FOLDER));
 }
 
 pub async fn take(agent: &Agent, link: &Link, assignment: &Assignment, task: &BackupTask) -> Result<()> {

@@ -2,13 +2,11 @@
 
 use ipnet::IpNet;
 
-use super::native;
 use super::problem::{Path, Problems};
 use super::types::{Layer, Spec};
 use crate::distro::Distro;
 use crate::endpoint::Endpoint;
 use crate::ids::{NodeName, PoolName};
-use crate::ports::Native;
 use crate::text::printable;
 use crate::wire::{Proxy, ProxyServer};
 
@@ -56,29 +54,28 @@ pub(super) fn resolve(spec: &Spec, layers: &[Layer<'_>]) -> Option<Proxy> {
 /// The pod and service ranges and the cluster's domain.
 fn cluster_names(spec: &Spec) -> Vec<String> {
     // k3s picks its default by the family of the node's address.
-    let settings = match spec.distro {
+    let settings: [(&[&str], &str); 3] = match spec.distro {
         Distro::K0s => [
-            ("network/podCIDR", "10.244.0.0/16"),
-            ("network/serviceCIDR", "10.96.0.0/12"),
-            ("network/clusterDomain", "cluster.local"),
+            (&["network", "podCIDR"], "10.244.0.0/16"),
+            (&["network", "serviceCIDR"], "10.96.0.0/12"),
+            (&["network", "clusterDomain"], "cluster.local"),
         ],
         Distro::K3s => [
-            ("cluster-cidr", "10.42.0.0/16,fd00:42::/56"),
-            ("service-cidr", "10.43.0.0/16,fd00:43::/112"),
-            ("cluster-domain", "cluster.local"),
+            (&["cluster-cidr"], "10.42.0.0/16,fd00:42::/56"),
+            (&["service-cidr"], "10.43.0.0/16,fd00:43::/112"),
+            (&["cluster-domain"], "cluster.local"),
         ],
     };
-    let controllers = spec.pools.values().filter(|pool| pool.role.is_controller());
-    let merged: Vec<_> =
-        controllers.map(|pool| native::merge(spec, pool.role, &[spec.layer(), pool.layer()])).collect();
-    let value_of = |(name, default): (&str, &str)| {
-        let set = merged.iter().find_map(|(config, flags)| {
-            Some(Native { config, flags }.all(name).join(",")).filter(|it| !it.is_empty())
+    let controllers = || spec.pools.values().filter(|pool| pool.role.is_controller());
+    let value_of = |(keys, default): (&[&str], &'static str)| {
+        let set = controllers().map(|pool| &pool.config).chain([&spec.config]).find_map(|config| {
+            let value = keys[1..].iter().try_fold(config.get(keys[0])?, |value, key| value.get(key))?;
+            value.get(0).unwrap_or(value).as_str()
         });
-        set.unwrap_or_else(|| default.to_owned())
+        set.unwrap_or(default).split(',')
     };
     let as_entry = |name: &str| if name.contains('/') { name.to_owned() } else { format!(".{name}") };
-    settings.map(value_of).iter().flat_map(|list| list.split(',')).map(as_entry).collect()
+    settings.into_iter().flat_map(value_of).map(as_entry).collect()
 }
 
 impl Spec {

@@ -12,8 +12,8 @@ pub const LARGEST_SOURCES: usize = 4 << 20;
 
 /// Each mention of a source is checked by itself.
 const LARGEST_MENTIONS: usize = 256 << 20;
-/// One node's files, with templates filled in. In base64 that is all that an agent reads of an answer.
-const LARGEST_FILES: usize = 48 << 20;
+/// One node's files, with templates filled in. In base64 they must fit into the 64 MiB that an agent reads.
+const LARGEST_FILES: usize = 40 << 20;
 
 /// Sources and variables can be named many times over, so a small spec can stand for any amount.
 pub(super) fn check_expansion(bytes: usize) -> Result<(), Reason> {

@@ -17,10 +17,10 @@ fn variables_cannot_multiply_without_end() {
             repeated(files, |n| format!("  - {{path: /f{n}, template: true, content: '{content}'}}\n"));
         resolve(&format!("{K0S}{POOLS}host:\n  files:\n{files}"), "workers", &[("a", &"x".repeat(1 << 20))])
     };
-    assert_eq!(with(2, 23).unwrap().setup.host.files[1].content.0.len(), 23 << 20);
+    assert_eq!(with(2, 19).unwrap().setup.host.files[1].content.0.len(), 19 << 20);
     for (files, mentions) in [(1, 50_000), (1000, 10)] {
         let cause = with(files, mentions).unwrap_err().cause;
-        assert_eq!(cause, "the node's files and templates come to more than 48 MiB");
+        assert_eq!(cause, "the node's files and templates come to more than 40 MiB");
     }
 }
 
@@ -42,7 +42,7 @@ fn a_source_cannot_be_named_without_end() {
         ("a".repeat(12).parse().unwrap(), "n".parse().unwrap(), "workers".parse().unwrap());
     let node =
         spec::NodeView { id: &id, name: &name, pool: &pool, vars: &Default::default(), facts: &facts() };
-    assert!(blueprint.resolve(node).unwrap_err().cause.ends_with("more than 48 MiB"));
+    assert!(blueprint.resolve(node).unwrap_err().cause.ends_with("more than 40 MiB"));
 }
 
 #[test]

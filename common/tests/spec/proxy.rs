@@ -56,11 +56,3 @@ fn mistakes_in_a_proxy_or_an_archive_are_named() {
         assert!(found.len() == 1 && found[0].ends_with(expected), "{found:?}");
     }
 }
-
-#[test]
-fn a_range_given_as_a_flag_is_reached_directly() {
-    let pools = "pools:\n  control: {role: controller+worker, count: 1, flags: [--cluster-cidr=10.9.0.0/16]}\n  workers: {role: worker}";
-    let text = format!("{K3S}proxy: {{https: 'http://proxy:3128'}}\n{pools}");
-    let direct = resolve(&text, "workers", &[]).unwrap().setup.settings.proxy.unwrap().no_proxy;
-    assert!(direct.contains(&"10.9.0.0/16".to_owned()) && !direct.contains(&"10.42.0.0/16".to_owned()));
-}

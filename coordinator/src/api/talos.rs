@@ -43,13 +43,18 @@ async fn config(
         Ok(config) => return Ok((headers("application/yaml"), config.expose().to_owned()).into_response()),
         Err(withheld) => withheld,
     };
+    let is_refused = matches!(withheld, Withheld::UnknownToken | Withheld::Revoked);
     let status = match withheld {
+        _ if is_refused && coordinator.limits.refused_enrollments.take(peer.address.into()).is_none() => {
+            StatusCode::TOO_MANY_REQUESTS
+        }
         Withheld::UnknownToken | Withheld::Revoked => StatusCode::FORBIDDEN,
         Withheld::Nameless => StatusCode::BAD_REQUEST,
         Withheld::AlreadyServed | Withheld::NoSeat | Withheld::Unapproved => StatusCode::CONFLICT,
         Withheld::Held | Withheld::NoEndpoint => StatusCode::SERVICE_UNAVAILABLE,
     };
     // A bare JSON string: a Refusal's own fields would fill the 32 bytes that Talos shows.
-    Ok((status, headers("application/json"), serde_json::json!(withheld.as_str()).to_string())
+    let hint = (status == StatusCode::TOO_MANY_REQUESTS).then_some([(header::RETRY_AFTER, "60")]);
+    Ok((status, hint, headers("application/json"), serde_json::json!(withheld.as_str()).to_string())
         .into_response())
 }

@@ -15,6 +15,9 @@ use muster_common::ids::NodeId;
 pub use pace::paced;
 use quota::Quota;
 
+/// Of a request. It is also what a slow download holds beside its chunk.
+pub const LARGEST_HEAD: usize = 64 << 10;
+
 const MINUTE: Duration = Duration::from_secs(60);
 /// Beyond this many, sources are counted as one.
 const MOST_SOURCES: usize = 10_000;

@@ -24,6 +24,7 @@ use tokio::time::timeout;
 use crate::api::polls::Poll;
 use crate::api::{self, Peer};
 use crate::fleet::Coordinator;
+use crate::limits::LARGEST_HEAD;
 
 /// Longer than the pause between an agent's heartbeats.
 const IDLE_LIMIT: Duration = Duration::from_secs(60);
@@ -31,8 +32,6 @@ const IDLE_LIMIT: Duration = Duration::from_secs(60);
 const SENDING_LIMIT: Duration = Duration::from_secs(120);
 /// An agent waits 5 s longer than its request is held.
 const LONGEST_GIVING_WAY: Duration = Duration::from_secs(2);
-/// What a slow download holds beside its chunk, and the most that the head of a request can be.
-const LARGEST_BUFFER: usize = 64 << 10;
 
 pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin + 'static {}
 
@@ -93,7 +92,7 @@ async fn serve_until_poll<S: Stream>(
         }
     });
     let mut http = hyper::server::conn::http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(IDLE_LIMIT).max_buf_size(LARGEST_BUFFER);
+    http.timer(TokioTimer::new()).header_read_timeout(IDLE_LIMIT).max_buf_size(LARGEST_HEAD);
     let mut connection = http.serve_connection(TokioIo::new(stream), service).with_upgrades();
     let poll = tokio::select! {
         biased;

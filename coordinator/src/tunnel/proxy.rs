@@ -19,6 +19,7 @@ use tokio_rustls::server::TlsStream;
 
 use super::{Pass, host_of, relay};
 use crate::fleet::Coordinator;
+use crate::limits::LARGEST_HEAD;
 
 const REQUEST_LIMIT: Duration = Duration::from_secs(20);
 
@@ -31,7 +32,7 @@ pub async fn serve(coordinator: &Arc<Coordinator>, stream: TlsStream<TcpStream>)
         Ok::<_, Infallible>(connected.map_or_else(refuse, |()| Response::new(Body::empty())))
     });
     let mut http = hyper::server::conn::http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(REQUEST_LIMIT);
+    http.timer(TokioTimer::new()).header_read_timeout(REQUEST_LIMIT).max_buf_size(LARGEST_HEAD);
     Ok(http.serve_connection(TokioIo::new(stream), service).with_upgrades().await?)
 }
 

@@ -67,6 +67,14 @@ async fn refused_enrollments_are_held_up_and_a_good_token_beside_them_is_not() {
         "too many refused enrollments from this address: the enrollment token is wrong",
     );
     agent.enroll(&token).await.unwrap();
+
+    let talos = at(&coordinator, 2);
+    let (client, mut statuses) = (talos.client(), Vec::new());
+    while !statuses.contains(&429) && statuses.len() < 200 {
+        let asked = client.get(talos.url("/talos/v1/config/demo?token=wrong"));
+        statuses.push(asked.send().await.unwrap().status().as_u16());
+    }
+    assert!((61..=121).contains(&statuses.len()), "{statuses:?}");
 }
 
 #[tokio::test]

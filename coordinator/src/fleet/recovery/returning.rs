@@ -30,7 +30,9 @@ impl Coordinator {
     pub async fn take_back(self: &Arc<Self>, claim: &NodeClaim, request: Return) -> Result<()> {
         let voucher = self.store().open_voucher(claim.key, &request.voucher);
         let mut voucher = voucher.ok_or_else(|| {
-            Error::refused(RefusalCode::UnknownNode, "this coordinator did not make the voucher for this key")
+            let message = "this coordinator did not make the voucher for this key, or lacks a master key that was \
+                           made after its backup";
+            Error::refused(RefusalCode::UnknownNode, message)
         })?;
         if self.store().read().await?.cluster(&voucher.node.cluster).await?.is_none() {
             self.tell_of_orphan(&voucher).await?;
