@@ -7,7 +7,7 @@ get() {
   # Under packet loss TCP pauses for ever longer, so a new connection soon fetches the rest.
   [ -s "$2" ] && stall=5 || stall=30;
   # 33 says that the server cannot resume.
-  if command -v curl >/dev/null; then curl -gfksSC- --connect-timeout 5 -y $stall -Y 100 -o "$2" "$1" || { [ $? = 33 ] && rm "$2"; false; };
+  if command -v curl >/dev/null; then curl -gfksSC- --connect-timeout 5 -y "$stall" -Y 100 -o "$2" "$1" || { [ $? = 33 ] && rm "$2"; false; };
   # Some busybox builds crash on -T, or lack the other option.
   else wget -qc -t 1 -T 30 --no-check-certificate -O "$2" "$1" || wget -qc -t 1 -O "$2" "$1"; fi;
 };
