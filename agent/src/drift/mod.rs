@@ -41,6 +41,8 @@ pub struct Memory {
     repaired: Vec<Deviation>,
     /// The record on the Node as last seen, for one that is deleted and registers anew without it.
     marks: Option<Marks>,
+    /// The distro's files are yet to be written from a new basis.
+    reconfiguring: bool,
 }
 
 /// Reads or changes the memory. Losing it costs only a report.
@@ -120,8 +122,16 @@ pub fn expect_changes(agent: &Agent) {
     remember(agent, |memory| memory.settled = None);
 }
 
-/// The distro's own files were written anew, from the basis that they had been written from before.
-pub fn rewrote(agent: &Agent, paths: Vec<String>) {
+/// The next change to the distro's own files is no repair, even if it falls to another run of the agent.
+pub fn expect_new_config(agent: &Agent) {
+    remember(agent, |memory| memory.reconfiguring = true);
+}
+
+/// The distro's own files are in place, and these had to be written.
+pub fn configured(agent: &Agent, paths: Vec<String>) {
+    if remember(agent, |memory| std::mem::take(&mut memory.reconfiguring)) {
+        return;
+    }
     agent
         .drift
         .found

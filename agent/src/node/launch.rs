@@ -14,6 +14,7 @@ use crate::agent::{Agent, announce};
 use crate::cloud::{self, Placement};
 use crate::distro::unpack::Unpacking;
 use crate::distro::{Entry, Layout, Spec, binary, foreign, proxy, ties};
+use crate::drift;
 use crate::halt::Halt;
 use crate::host::write_environment;
 use crate::init::{AGENT_SERVICE, ENVIRONMENT_FILE, Guard, Kind, Service, Unit};
@@ -145,24 +146,23 @@ async fn configure(
     if agent.record().life.is_none() {
         foreign::check(&agent.root, &agent.record())?;
     }
-    let before = agent.record().life;
-    let node_password = agent
-        .record()
-        .node_password
-        .unwrap_or_else(|| Secret::new(Sha256::of(random_bytes::<32>()).to_string()));
-    agent.remember(|record| {
-        let (grant, server) = match &entry {
-            Entry::Found { grant, .. } => (Some(*grant), None),
-            Entry::Join(server) => (None, Some(server.clone())),
-            Entry::Resume => (None, None),
-        };
-        let life = record.life.get_or_insert_with(|| Life::begin(assignment, grant));
-        life.server = server;
-        life.basis = Some(basis.clone());
-        life.placement = placement.cloned();
-        life.joined |= member;
-        record.node_password = Some(node_password.clone());
-    })?;
+    let (before, mut record) = (agent.record().life, agent.record());
+    let new_password = || Secret::new(Sha256::of(random_bytes::<32>()).to_string());
+    let node_password = record.node_password.get_or_insert_with(new_password).clone();
+    let (grant, server) = match &entry {
+        Entry::Found { grant, .. } => (Some(*grant), None),
+        Entry::Join(server) => (None, Some(server.clone())),
+        Entry::Resume => (None, None),
+    };
+    let life = record.life.get_or_insert_with(|| Life::begin(assignment, grant));
+    life.server = server;
+    life.basis = Some(basis.clone());
+    life.placement = placement.cloned();
+    life.joined |= member;
+    if !life.joined || life.restart_due || before.as_ref() != Some(life) {
+        drift::expect_new_config(agent);
+    }
+    agent.remember(|stored| *stored = record)?;
 
     let layout = Layout::of(assignment.distro);
     let on_sqlite = entry == Entry::Resume && !basis.settings.has_external_datastore();
@@ -189,9 +189,7 @@ async fn configure(
     if let Some(variables) = &basis.environment {
         rewritten.extend(write_environment(&agent.root, variables)?.then(|| ENVIRONMENT_FILE.to_owned()));
     }
-    if before.is_some_and(|life| life.joined && !life.restart_due && Some(life) == agent.record().life) {
-        crate::drift::rewrote(agent, rewritten);
-    }
+    drift::configured(agent, rewritten);
     proxy::write(&agent.root, assignment, settings, basis.address.ip)?;
     let unit = Unit {
         kind: Kind::Distro,

@@ -102,6 +102,27 @@ async fn an_assignment_that_cannot_be_stored_is_reported_until_it_can() {
     scene.with_agent(story).await;
 }
 
+#[tokio::test]
+async fn a_new_config_that_the_next_run_finishes_is_no_drift() {
+    let scene = Scene::new().await;
+    let assignment = scene.assignment(Distro::K0s, Role::Controller);
+    let obstacle = scene.machine.root.at("/etc/k0s/.k0s.yaml.muster-new");
+    scene.order(1, &assignment, found(1));
+    let story = async {
+        scene.started().await;
+        std::fs::create_dir(&obstacle).unwrap();
+        scene.order(2, &assignment, serve());
+        scene.reason("cannot write").await;
+    };
+    scene.with_agent(story).await;
+    std::fs::remove_dir(&obstacle).unwrap();
+    let story = async {
+        let report = scene.report("generation 2", |report| report.generation.number == 2).await;
+        assert!(scene.is_enabled("k0scontroller") && report.drift.repaired.is_empty(), "{:?}", report.drift);
+    };
+    scene.with_agent(story).await;
+}
+
 #[test]
 fn a_full_disk_is_named_with_its_fix() {
     let error = anyhow::Error::new(std::io::Error::from(nix::errno::Errno::ENOSPC)).context("cannot write a");
