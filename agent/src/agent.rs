@@ -22,6 +22,7 @@ pub async fn run(root: Root) -> Result<()> {
     let _lock = store.lock()?;
     // Before any write, since a snapshot may have filled the disk.
     backup::tidy(&store);
+    fs::clear_unfinished(store.folder());
     let config: Config =
         store.load(state::CONFIG)?.context("the agent is not set up; run `muster-agent install` first")?;
     let record: Record = store.load(state::RECORD)?.unwrap_or_default();

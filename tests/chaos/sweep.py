@@ -141,7 +141,7 @@ class Sweep:
     def _note_failure(self, run: Bootstrap, point: Point, problems: list[str]) -> None:
         log = paths.CACHE / "failures" / f"kill-{point}.log"
         log.parent.mkdir(exist_ok=True)
-        log.write_text(run.bench.logs())
+        log.write_text("\n".join([*problems, run.bench.logs()]))
         when = f"killed in {run.kill.step}, after `{run.kill.change}`" if run.kill else "not killed"
         head = f"{when}; logs in {log}\nreplay it with: tests/faults -k kills --replay={point}"
         self.failures.append("\n".join([head, *problems[:8]]))

@@ -44,6 +44,10 @@ impl Node<'_> {
     pub(super) fn note_after_apply(&self, assignment: &Assignment) {
         let due =
             host_of(assignment).is_some_and(|host| scripts::after_apply_is_due(&self.agent.store, host));
+        if !due && host_of(assignment).is_some_and(|host| !host.hooks.apply.after.is_empty()) {
+            // The run that finished it may have been cut off before it noted that.
+            self.agent.board.mark(&AFTER_APPLY, StepState::Done);
+        }
         let doing = || {
             Condition::new(
                 NodeState::Starting,

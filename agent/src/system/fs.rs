@@ -9,6 +9,8 @@ use anyhow::{Context, Result};
 use muster_common::digest::{Hasher, Sha256};
 use nix::errno::Errno;
 
+const UNFINISHED: &str = "muster-new";
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Owner {
     pub user: u32,
@@ -126,7 +128,13 @@ fn replace(path: &Path, mode: u32, fill: impl FnOnce(&mut File) -> io::Result<()
 
 /// Always the same, so that what a power cut leaves is cleared by the next try.
 fn temporary_name(path: &Path) -> PathBuf {
-    parent(path).join(format!(".{}.muster-new", path.file_name().unwrap_or_default().display()))
+    parent(path).join(format!(".{}.{UNFINISHED}", path.file_name().unwrap_or_default().display()))
+}
+
+/// For a folder whose files may never be written again. Nothing else may be writing there.
+pub fn clear_unfinished(folder: &Path) {
+    let is_unfinished = |path: &PathBuf| path.extension().is_some_and(|ending| ending == UNFINISHED);
+    list(folder).into_iter().flatten().filter(is_unfinished).for_each(|path| drop(fs::remove_file(path)));
 }
 
 pub fn rename(from: &Path, to: &Path) -> io::Result<()> {

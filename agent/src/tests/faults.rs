@@ -123,6 +123,14 @@ async fn a_new_config_that_the_next_run_finishes_is_no_drift() {
     scene.with_agent(story).await;
 }
 
+#[tokio::test]
+async fn a_start_clears_away_a_document_that_was_never_finished() {
+    let (scene, left) = (Scene::new().await, "/var/lib/muster/.update.json.muster-new");
+    scene.machine.write(left, "{");
+    scene.with_agent(async { drop(scene.report("a report", |_| true).await) }).await;
+    assert!(!scene.machine.has(left));
+}
+
 #[test]
 fn a_full_disk_is_named_with_its_fix() {
     let error = anyhow::Error::new(std::io::Error::from(nix::errno::Errno::ENOSPC)).context("cannot write a");
