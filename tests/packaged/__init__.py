@@ -1,0 +1,1 @@
+"""The release, and each way to install it."""
