@@ -36,7 +36,7 @@ HOST: Json = {
 def run_clusters(cluster: Cluster, specs: Path) -> list[Node]:
     """A controller that has been through a rollout, and one that holds every field of a spec."""
     muster = cluster.muster
-    layout = pools(controllers=1, workers=0) | {"workers": {"role": "worker"}}
+    layout: Json = pools(controllers=1, workers=0) | {"workers": {"role": "worker"}}
     cluster.apply(layout)
     controller = cluster.machine("controller", "control")
     controller.boot()
