@@ -18,6 +18,7 @@
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #include <linux/ptrace.h>
@@ -151,7 +152,7 @@ int main(int count, char **words) {
     }
     if (killed) {
         dprintf(log, "killed\n");
-        while (access(plan, F_OK) == 0) usleep(5000);
+        while (access(plan, F_OK) == 0) nanosleep(&(struct timespec){.tv_nsec = 5000000}, NULL);
     }
     return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
 }

@@ -33,6 +33,8 @@ RestartSec=20ms
 class Machine:
     def __init__(self, lab: Lab, name: str, hostname: str) -> None:
         self.hostname = hostname
+        # The beginning of the agent, which user-data finds downloaded already.
+        self.head_start = b""
         self.node = node = lab.add_node(name)
         node.disk.seed(hostname, "")
         node.disk.remove_own(f"{lab.distro.image_folder}/lab.tar")
@@ -83,6 +85,11 @@ class Machine:
     def start_user_data(self, script: str) -> subprocess.Popen[bytes]:
         assert INSTALL in script
         traced = script.replace(INSTALL, f"{KILL_AT} {self.tracers['install'].folder} {INSTALL}")
+        if self.head_start:
+            (self.node.root / "run/lab/head-start").write_bytes(self.head_start)
+            traced = traced.replace(
+                "tries=0;", "tries=0; cp /run/lab/head-start $dir/muster-agent;"
+            )
         command = [*enter(self.node.name), "sh", "-c", traced]
         return subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
 

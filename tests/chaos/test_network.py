@@ -24,6 +24,7 @@ def test_a_partition_during_the_founding_and_one_afterwards(cluster: Cluster) ->
     nodes = [controller, worker] = [cluster.machine(pool, pool) for pool in wanted]
 
     boot(*nodes)
+    controller.wait_for_user_data()
     wait_for("the founder to start", lambda: cluster.main_pid(controller), 120, interval=0.1)
     with wires.partition(nodes):
         wait_for_status(worker, UNREACHABLE)
@@ -44,19 +45,23 @@ def test_a_partition_during_the_founding_and_one_afterwards(cluster: Cluster) ->
     assert ([cluster.main_pid(node) for node in nodes], foundings(cluster)) == (distros, [1, 1])
 
 
-def test_packet_loss_from_the_first_byte(
+def test_packet_loss_from_user_data_on(
     bench: Bench, record_property: Callable[[str, object], None]
 ) -> None:
     reference, wires = Reference.take(bench, "k0s"), Wires(bench.sandbox)
+    for machine in bench.machines:
+        # All of it would take 20 minutes.
+        agent = machine.changed_files()["/usr/local/bin/muster-agent"].content
+        machine.head_start = agent[:-300_000]
 
-    run, began = Bootstrap(bench, SHAPES["k0s"], patience=1200), time.monotonic()
+    run, began = Bootstrap(bench, SHAPES["k0s"], patience=600), time.monotonic()
     with wires.loss(LOSS, [machine.node for machine in bench.machines]):
         run.run()
         took, dropped = time.monotonic() - began, wires.dropped()
     record_property("packet loss", f"ready after {took:.0f} s and {dropped} lost packets")
 
     run.settle()
-    assert dropped > 1000
+    assert dropped > 200
     assert differences(reference.state, run.state()) == []
 
 
