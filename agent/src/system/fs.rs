@@ -9,7 +9,8 @@ use anyhow::{Context, Result};
 use muster_common::digest::{Hasher, Sha256};
 use nix::errno::Errno;
 
-const UNFINISHED: &str = "muster-new";
+/// Ends the name of a file that is still being written.
+pub const UNFINISHED: &str = "muster-new";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Owner {

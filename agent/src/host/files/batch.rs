@@ -18,7 +18,7 @@ use super::labels::Labels;
 use super::tree::{Access, Folder, Tree, cannot, name_of};
 use crate::halt::Halt;
 use crate::host::Job;
-use crate::system::fs::{self, Owner};
+use crate::system::fs::{self, Owner, UNFINISHED};
 
 /// Up to here each file is flushed by itself, since `syncfs` also waits for all that pods have written.
 const FEW: usize = 12;
@@ -184,8 +184,8 @@ fn set_access(file: &File, mode: u32, owner: Option<Owner>) -> io::Result<()> {
 /// Always the same, so that what a power cut leaves is cleared by the next try.
 fn temporary_name(name: &OsStr) -> OsString {
     match name.to_str().filter(|name| name.len() <= 240) {
-        Some(name) => format!(".{name}.muster-new").into(),
-        None => format!(".{}.muster-new", Sha256::of(name.as_encoded_bytes())).into(),
+        Some(name) => format!(".{name}.{UNFINISHED}").into(),
+        None => format!(".{}.{UNFINISHED}", Sha256::of(name.as_encoded_bytes())).into(),
     }
 }
 
