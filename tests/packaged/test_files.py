@@ -1,5 +1,6 @@
 """What a release holds, and what its command refuses. These boot nothing."""
 
+import re
 import shutil
 import tarfile
 from pathlib import Path
@@ -14,6 +15,7 @@ SHARED = {
     "lib/systemd/system/muster.service",
     "lib/sysusers.d/muster.conf",
     "share/bash-completion/completions/muster",
+    "share/doc/muster/third-party-licences",
     "share/fish/vendor_completions.d/muster.fish",
 }
 PAGES = ["muster", "muster-serve", "muster-node-approve", "muster-agent"]
@@ -34,6 +36,15 @@ def test_the_tarball_holds_the_manual_and_belongs_to_root(release: Release) -> N
     own = {"share/doc/muster/LICENSE", "share/zsh/site-functions/_muster"}
     assert members.keys() >= SHARED | own | {f"share/man/man1/{page}.1" for page in PAGES}
     assert {(member.uid, member.mode & 0o022) for member in members.values()} == {(0, 0)}
+
+
+def test_the_licences_are_those_of_what_is_linked(release: Release) -> None:
+    member = "*/third-party-licences"
+    text = run(["tar", "-xOf", release.file("*.tar.gz"), "--wildcards", member]).stdout
+    crates = set(re.findall(r"^(\S+) v\d\S*: LICENSE", text, re.MULTILINE))
+    assert crates >= {"ring", "rustls", "axum", "rusqlite"}
+    assert not crates & {"proptest", "clap_derive"}
+    assert "Permission is hereby granted, free of charge" in text
 
 
 def test_the_deb_holds_the_manual_and_nothing_below_var(release: Release) -> None:
