@@ -1,11 +1,13 @@
 //! Whether a newcomer gets a seat, and under what name. No I/O.
 
 use muster_common::ids::NodeName;
-use muster_common::spec::NodeEntry;
+use muster_common::spec::{NodeEntry, Spec};
 use muster_common::timestamp::Timestamp;
-use muster_common::wire::{ApprovalCode, Reason};
+use muster_common::wire::{ApprovalCode, Hooks, Reason};
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
+use super::diff::redact;
 use crate::store::{Cluster, Token};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
@@ -79,7 +81,7 @@ pub(super) fn obstacle(application: &Application<'_>) -> Option<Obstacle> {
     let seats = spec.pools.get(pool).map_or(Some(0), |pool| pool.seats());
     // An entry may be meant for a controller, whose secrets a free seat for a worker must not unlock.
     let is_worker = spec.pools.get(pool).is_none_or(|pool| !pool.role.is_controller());
-    let is_guarded = |entry: &NodeEntry| seats.is_none() || (is_worker && entry.host.has_secrets());
+    let is_guarded = |entry: &NodeEntry| seats.is_none() || (is_worker && may_hold_secrets(entry, spec));
     let own_token = token.terms.name.is_some();
     let vouched_for = own_token || application.approved;
     let is_manual = spec.pools.get(pool).is_some_and(|pool| pool.enrollment.is_manual());
@@ -107,4 +109,17 @@ pub(super) fn obstacle(application: &Application<'_>) -> Option<Obstacle> {
     } else {
         None
     }
+}
+
+/// Errs towards yes, which costs an approval.
+fn may_hold_secrets(entry: &NodeEntry, spec: &Spec) -> bool {
+    let NodeEntry { host, vars, config, flags, proxy, .. } = entry;
+    let has_scripts = !host.run.is_empty() || host.hooks != Hooks::default();
+    let shared = spec.pools.values().map(|pool| &pool.host).chain([&spec.host]);
+    let has_secret_template = shared.flat_map(|host| &host.files).any(|file| file.secret && file.template);
+    host.has_secrets()
+        || has_scripts
+        || !host.environment.is_empty()
+        || (has_secret_template && !vars.is_empty())
+        || redact::hides_something_in(&json!([vars, config, flags, proxy]))
 }

@@ -120,14 +120,37 @@ async fn a_pool_can_name_its_nodes() {
 }
 
 #[tokio::test]
-async fn a_free_seat_for_a_worker_does_not_unlock_a_nodes_secret_files() {
-    let entry = "nodes: {cp1: {host: {files: [{path: /key, content: x, secret: true}]}}}";
-    let coordinator = Coordinator::with_cluster(&format!("{POOLS}{entry}")).await;
-    let refusal =
-        Agent::new(&coordinator, "cp1").enroll(&coordinator.token("demo/workers").await).await.unwrap_err();
-    assert_says(&refusal.message, "needs approval to claim `nodes.cp1`");
+async fn a_free_seat_for_a_worker_does_not_unlock_a_nodes_secrets() {
+    let coordinator = Coordinator::with_cluster(POOLS).await;
+    let token = coordinator.token("demo/workers").await;
+    let shared = "host: {files: [{path: /key, content: '{{ vars.pin }}', template: true, secret: true}]}";
+    for (entry, shared) in [
+        ("host: {files: [{path: /key, content: x, secret: true}]}", ""),
+        ("host: {environment: {A: b}}", ""),
+        ("host: {run: ['true']}", ""),
+        ("host: {hooks: {reset: {after: ['true']}}}", ""),
+        ("vars: {db_password: x}", ""),
+        ("vars: {db: 'postgres://me:x@db'}", ""),
+        ("config: {api: {extraArgs: {oidc-client-secret: x}}}", ""),
+        ("flags: ['--kubelet-extra-args=--api-key=x']", ""),
+        ("proxy: {https: 'http://me:x@proxy:3128'}", ""),
+        ("vars: {pin: '1234'}", shared),
+    ] {
+        coordinator.apply(&spec(&format!("{POOLS}{shared}\nnodes: {{cp1: {{{entry}}}}}"))).await.unwrap();
+        let refusal = Agent::new(&coordinator, "cp1").enroll(&token).await.expect_err(entry);
+        assert_says(&refusal.message, "needs approval to claim `nodes.cp1`");
+        coordinator.run("node reject cp1").await.unwrap();
+    }
     Agent::enrolled(&coordinator, "demo/control", "cp1").await;
     assert_eq!(coordinator.node("cp1").await["pool"], "control");
+}
+
+#[tokio::test]
+async fn a_free_seat_is_enough_for_an_entry_without_secrets() {
+    let entry = "vars: {disk: vdb}, labels: {rack: a}, proxy: {https: 'http://proxy:3128'}";
+    let coordinator = Coordinator::with_cluster(&format!("{POOLS}nodes: {{w1: {{{entry}}}}}")).await;
+    let agent = Agent::enrolled(&coordinator, "demo/workers", "w1").await;
+    assert_eq!(agent.identity.unwrap().name.as_str(), "w1");
 }
 
 #[tokio::test]

@@ -1,5 +1,7 @@
 //! Keeping what looks like a secret out of text that is otherwise shown.
 
+use serde_json::Value;
+
 const MASK: &str = "[secret]";
 
 fn is_secret_name(name: &str) -> bool {
@@ -32,6 +34,16 @@ pub fn line(text: &str) -> String {
         }
     }
     text
+}
+
+/// Whether [`is_secret_path`] or [`line`] would hide any part of it.
+pub fn hides_something_in(value: &Value) -> bool {
+    match value {
+        Value::String(text) => line(text) != *text,
+        Value::Array(items) => items.iter().any(hides_something_in),
+        Value::Object(map) => map.iter().any(|(key, value)| is_secret_path(key) || hides_something_in(value)),
+        _ => false,
+    }
 }
 
 fn without_login(word: &str) -> String {
