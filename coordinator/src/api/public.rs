@@ -16,7 +16,7 @@ pub fn routes() -> Router<Shared> {
         .route("/healthz", get(health))
         .route("/api/v1/openapi.json", get(async || Json(super::openapi())))
         .route("/download/agent/{digest}", get(agent))
-        .route(introduction::ROUTE, post(introduce).layer(DefaultBodyLimit::max(1024)))
+        .route(introduction::ROUTE, post(introduce).layer(DefaultBodyLimit::max(4096)))
 }
 
 async fn health(State(coordinator): State<Shared>) -> Result<&'static str> {

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use muster_common::digest::Sha256;
 use muster_common::ids::{NodeId, NodeName};
 use muster_common::token::EnrollmentToken;
-use muster_common::wire::{AwsIdentity, Enroll, Facts, Identity, Reason, RefusalCode, Renew};
+use muster_common::wire::{AwsIdentity, Enroll, Facts, Identity, Reason, Refusal, RefusalCode, Renew};
 
 use super::Coordinator;
 use super::admission::{self, Application, Obstacle, TokenState};
@@ -140,7 +140,7 @@ impl Coordinator {
         node.facts = facts;
         edit.screen(&mut node, source, aws).await?;
         if let Some(obstacle) = edit.name_and_judge(&mut node, &token).await? {
-            return Err(self.keep_waiting(edit, node, listed, obstacle).await?);
+            return Err(self.keep_waiting(edit, node, listed, obstacle, source).await?);
         }
         token.uses += 1;
         edit.session.save_token(&token).await?;
@@ -155,6 +155,7 @@ impl Coordinator {
         mut node: Node,
         listed: Option<Node>,
         obstacle: Obstacle,
+        source: IpAddr,
     ) -> Result<Error> {
         if listed.is_none() && !edit.has_room_to_list(&node).await? {
             let crowded = format!(
@@ -174,18 +175,24 @@ impl Coordinator {
             return Ok(Error::refused(RefusalCode::NotAdmittedYet, message));
         }
         let reason = obstacle.reason(&node.name, &node.code());
-        let message = in_one_line(&reason);
+        let refusal = Refusal::new(RefusalCode::NotAdmittedYet, in_one_line(&reason));
+        // Asking again costs a write only if the machine has changed, which an honest one seldom does.
+        if listed.as_ref().is_some_and(|listed| listed.facts != node.facts) {
+            self.limits.refused_enrollments.admit_else(source.into(), &refusal)?;
+        }
         let approved = matches!(node.admission, Admission::Waiting { approved: true, .. });
         (node.admission, node.offline) = (Admission::Waiting { reason, approved }, false);
-        if listed.as_ref().is_none_or(|listed| listed.admission != node.admission) {
-            edit.event(EventKind::EnrollmentWaiting, Some(&node.name), &message);
+        if listed.as_ref().is_none_or(|listed| listed.admission != node.admission)
+            && self.waits.is_news(&format!("{} {refusal}", node.id))
+        {
+            edit.event(EventKind::EnrollmentWaiting, Some(&node.name), &refusal.message);
         }
         if listed.as_ref() != Some(&node) {
             edit.session.save_node(&node).await?;
             edit.commit().await?;
         }
         self.presence.heard_from(&node.id);
-        Ok(Error::refused(RefusalCode::NotAdmittedYet, message))
+        Ok(Error::Refused(refusal))
     }
 
     pub async fn renew(self: &Arc<Self>, node: &Node, request: &Renew) -> Result<Identity> {

@@ -107,6 +107,8 @@ pub struct Coordinator {
     downloads: downloads::Downloads,
     twins: twins::Twins,
     refusals: enroll::RecentRefusals,
+    /// Apart from `refusals`, which those without a token can use up.
+    waits: enroll::RecentRefusals,
     summonses: policy::Summonses,
     alarms: alarms::Alarms,
     absent: reaper::Absent,
@@ -144,6 +146,7 @@ impl Coordinator {
             downloads: Default::default(),
             twins: Default::default(),
             refusals: Default::default(),
+            waits: Default::default(),
             summonses: Default::default(),
             alarms: Default::default(),
             absent: Default::default(),

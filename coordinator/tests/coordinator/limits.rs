@@ -21,7 +21,7 @@ fn at(coordinator: &Coordinator, host: u8) -> Agent {
 }
 
 /// Repeats a request until it is told to wait, and returns that refusal. The count's period may end once meanwhile.
-async fn until_held_up(allowed: usize, mut request: impl FnMut(usize) -> RequestBuilder) -> Refusal {
+pub async fn until_held_up(allowed: usize, mut request: impl FnMut(usize) -> RequestBuilder) -> Refusal {
     for number in 0..=2 * allowed {
         let response = request(number).send().await.unwrap();
         if response.status() == 429 {
@@ -78,6 +78,24 @@ async fn refused_enrollments_are_held_up_and_a_good_token_beside_them_is_not() {
 }
 
 #[tokio::test]
+async fn a_newcomer_that_keeps_changing_its_name_is_held_up() {
+    let manual = format!("{POOLS}  edge: {{role: worker, enrollment: {{approval: manual}}}}");
+    let coordinator = Coordinator::with_cluster(&manual).await;
+    let (token, agent) = (coordinator.token("demo/edge").await, at(&coordinator, 1));
+    let (client, csr, mut facts) = (agent.client(), agent.csr(), agent.report.facts.clone());
+    let mut ask = |number: usize| {
+        facts.hostname = format!("box{number}");
+        client.post(agent.url(route::ENROLL)).json(&json!({"token": token, "csr": csr, "facts": facts}))
+    };
+    for _ in 0..130 {
+        assert_eq!(ask(0).send().await.unwrap().status(), 409, "the same request is never held up");
+    }
+    let refusal = until_held_up(60, |number| ask(number + 1)).await;
+    assert_eq!(refusal.code, RefusalCode::NotAdmittedYet);
+    assert_says(&refusal.message, "needs approval");
+}
+
+#[tokio::test]
 async fn a_node_cannot_flood_the_store_or_the_events() {
     let coordinator = Coordinator::with_cluster(POOLS).await;
     let mut agent = Agent::enrolled(&coordinator, "demo/workers", "w1").await;
@@ -100,6 +118,11 @@ async fn a_node_cannot_flood_the_store_or_the_events() {
     let node = coordinator.node("w1").await;
     assert_eq!(node["log"], json!(vec!["x".repeat(600) + "…"; 20]));
     assert_eq!(node["reason"], "y".repeat(600) + "…");
+
+    let other = Agent::enrolled(&coordinator, "demo/workers", "w2").await;
+    let client = other.client();
+    let refusal = until_held_up(600, |number| client.post(&url).json(&number)).await;
+    assert_says(&refusal.message, "too many changed reports from this node");
 }
 
 #[tokio::test]
@@ -108,7 +131,7 @@ async fn a_body_or_a_head_over_its_limit_is_refused() {
     let (agent, admin) =
         (Agent::enrolled(&coordinator, "demo/workers", "w1").await, coordinator.data("admin.token"));
     for (path, limit) in [
-        ("/login/v1/ca", 1 << 10),
+        ("/login/v1/ca", 4 << 10),
         ("/api/v1/session", 4 << 10),
         (route::ENROLL, 256 << 10),
         (route::RENEW, 256 << 10),

@@ -17,6 +17,7 @@ use ring::signature::{ECDSA_P256_SHA256_FIXED_SIGNING as ES256, EcdsaKeyPair, Ke
 use serde_json::{Value, json};
 
 use super::browser::{Browser, ask, cookie_of, status};
+use crate::limits::until_held_up;
 use crate::support::*;
 
 type Fields = HashMap<String, String>;
@@ -141,6 +142,15 @@ async fn roles_follow_the_flags_by_verified_address_or_group() {
     let start = ask(&coordinator, "GET /oidc/start").send().await.unwrap();
     assert_eq!(location(&start), "/login?problem=provider");
     assert_says(&fs::read_to_string(coordinator.path("log")).unwrap(), "--oidc-issuer must be exactly that");
+}
+
+#[tokio::test]
+async fn one_address_cannot_come_back_without_end() {
+    let (provider, mut coordinator) = (Provider::start().await, Coordinator::stopped().await);
+    provider.serve(&mut coordinator, "--oidc-admin admin@example.com").await;
+    let request = ask(&coordinator, "GET /oidc/callback?state=a&code=b");
+    let refusal = until_held_up(300, |_| request.try_clone().unwrap()).await;
+    assert_says(&refusal.message, "too many sign-ins from this address");
 }
 
 #[tokio::test]
