@@ -5,8 +5,9 @@ use std::io::{ErrorKind, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail, ensure};
 use muster_common::digest::{Hasher, Sha256};
+use muster_common::text;
 use muster_common::wire::Artifact;
 use rusqlite::ffi;
 use tempfile::NamedTempFile;
@@ -57,6 +58,18 @@ pub fn write_private(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
     write().with_context(|| format!("cannot write {}", path.display()))
 }
 
+/// Whether [`write_private`] suits a path that a user gave.
+pub fn check_destination(path: &Path) -> Result<()> {
+    let (name, folder) = (path.display(), folder_of(path));
+    ensure!(folder.is_dir(), "cannot write {name}: there is no folder {}", folder.display());
+    // Writing is by renaming, which would put a file in the place of a device.
+    ensure!(
+        path.is_file() || !path.exists(),
+        "{name} is not a plain file; for a device or a pipe, redirect the output"
+    );
+    Ok(())
+}
+
 /// Gives a temporary file its name, durably.
 pub fn persist(file: NamedTempFile, path: &Path) -> Result<()> {
     file.as_file().sync_all()?;
@@ -65,11 +78,19 @@ pub fn persist(file: NamedTempFile, path: &Path) -> Result<()> {
 }
 
 pub fn read_if_present(path: &Path) -> Result<Option<String>> {
-    match std::fs::read_to_string(path) {
-        Ok(text) => Ok(Some(text.trim_start_matches('\u{feff}').trim().to_owned())),
+    match std::fs::read(path) {
+        Ok(bytes) => match text::decode(&bytes) {
+            Ok(text) => Ok(Some(trimmed(&text).to_owned())),
+            Err((line, cause)) => bail!("{}:{line}: {cause}", path.display()),
+        },
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         Err(error) => Err(error).with_context(|| format!("cannot read {}", path.display())),
     }
+}
+
+/// Without the byte order mark and the space that a value keeps from the file that it was saved in.
+pub fn trimmed(text: &str) -> &str {
+    text.trim_start_matches('\u{feff}').trim()
 }
 
 /// Returns the digest and the size of what was copied.

@@ -25,7 +25,7 @@ pub struct Credentials {
 }
 
 pub(super) fn variable(name: &str) -> Option<String> {
-    env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+    env::var(name).ok().map(|value| files::trimmed(&value).to_owned()).filter(|value| !value.is_empty())
 }
 
 pub(super) fn login_file() -> Result<PathBuf> {

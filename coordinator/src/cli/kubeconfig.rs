@@ -3,6 +3,7 @@
 mod plugin;
 mod route;
 
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -19,6 +20,7 @@ use super::output;
 use crate::api::kubeconfig::{
     Credential, CredentialRequest, Kubeconfig, KubeconfigRequest, USUAL_LIFETIME, checked_lifetime,
 };
+use crate::files::{check_destination, write_private};
 
 #[derive(clap::Args)]
 pub struct GetKubeconfig {
@@ -34,6 +36,9 @@ pub struct GetKubeconfig {
     /// kubectl finds the coordinator [default: where this command does]
     #[arg(long, value_name = "URL", require_equals = true)]
     tunnel: Option<Option<CoordinatorUrl>>,
+    /// Write to this file, which only you can read, in place of all that it holds
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
     /// What such a kubeconfig runs
     #[arg(long, hide = true, conflicts_with = "exec", value_name = "TICKET")]
     credential_for: Option<Ticket>,
@@ -46,6 +51,8 @@ impl GetKubeconfig {
             return output::line(plugin::credential(cluster, ticket, lifetime, self.tunnel.is_some()).await?);
         }
         checked_lifetime(Some(lifetime.as_secs()))?;
+        let out = self.out.as_deref().filter(|path| *path != Path::new("-"));
+        out.map(check_destination).transpose()?;
         let credentials = Credentials::find()?;
         let coordinator = credentials.ca;
         let client = Client::with(credentials)?;
@@ -69,7 +76,7 @@ impl GetKubeconfig {
                 crate::units::short(lifetime)
             );
         }
-        output::text(&kubeconfig)
+        out.map_or_else(|| output::text(&kubeconfig), |path| write_private(path, &kubeconfig))
     }
 }
 

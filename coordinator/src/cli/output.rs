@@ -1,11 +1,12 @@
 //! Printing, and asking.
 
 use std::fmt::Display;
-use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::io::{self, BufRead, ErrorKind, IsTerminal, Write};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use comfy_table::{Table, presets};
 use muster_common::secret::Secret;
+use muster_common::text;
 use nix::sys::termios::{self, LocalFlags, SetArg};
 use serde::Serialize;
 
@@ -80,9 +81,14 @@ pub fn ask_secret(prompt: &str) -> Result<Secret> {
         quiet.local_flags = (quiet.local_flags - LocalFlags::ECHO) | LocalFlags::ECHONL;
         termios::tcsetattr(io::stdin(), SetArg::TCSANOW, &quiet)?;
     }
-    let mut answer = String::new();
-    let read = io::stdin().read_line(&mut answer);
+    let mut answer = Vec::new();
+    let read = io::stdin().lock().read_until(b'\n', &mut answer);
     terminal.map(|before| termios::tcsetattr(io::stdin(), SetArg::TCSANOW, &before)).transpose()?;
     read.context("cannot read standard input")?;
-    Ok(Secret::new(answer.trim_start_matches('\u{feff}').trim()))
+    // In UTF-16, the line's end has a second byte.
+    if answer.starts_with(&[0xff, 0xfe]) && answer.ends_with(b"\n") {
+        answer.push(0);
+    }
+    let answer = text::decode(&answer).map_err(|(_, cause)| anyhow!("standard input: {cause}"))?;
+    Ok(Secret::new(answer.trim()))
 }

@@ -69,7 +69,7 @@ impl Passphrase {
         }
         if let Some(text) = std::env::var_os(PASSPHRASE_VARIABLE).filter(|text| !text.is_empty()) {
             let text = text.to_str().with_context(|| format!("{PASSPHRASE_VARIABLE} is not UTF-8"))?;
-            return Ok(Secret::new(text.trim_start_matches('\u{feff}').trim()));
+            return Ok(Secret::new(files::trimmed(text)));
         }
         ensure!(
             io::stdin().is_terminal(),

@@ -185,10 +185,14 @@ impl Coordinator {
             (VersionChoice::Release(version), _) => Ok(version.clone()),
             (_, Some(old)) => Ok(old.blueprint().version.clone()),
             (VersionChoice::Channel(channel), None) => {
-                self.equipment.upstream.resolve(spec.distro, channel).await.map_err(|error| {
+                let upstream = &self.equipment.upstream;
+                let or_else = match upstream.mirror {
+                    Some(_) => "add the channel to the mirror",
+                    None => "start the coordinator with --mirror",
+                };
+                upstream.resolve(spec.distro, channel).await.map_err(|error| {
                     Error::unavailable(format!(
-                        "cannot resolve the channel `{channel}`: {:#}; name a release in `version`, or start the \
-                         coordinator with --mirror",
+                        "cannot resolve the channel `{channel}`: {:#}; name a release in `version`, or {or_else}",
                         error.cause
                     ))
                 })

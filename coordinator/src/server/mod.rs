@@ -43,7 +43,7 @@ pub struct Options {
     /// The address and port to listen on [default: port 7543 of every address]
     #[arg(long, env = "MUSTER_LISTEN", value_name = "ADDR")]
     pub listen: Option<String>,
-    /// Where nodes reach the coordinator; repeat it for several [default: this machine's address]
+    /// Where nodes reach the coordinator; for several, repeat it or use commas [default: this machine's address]
     #[arg(long, env = "MUSTER_URL", value_delimiter = ',')]
     pub url: Vec<CoordinatorUrl>,
     /// postgres://USER:PASSWORD@HOST/NAME [default: SQLite in the data folder]
@@ -79,6 +79,11 @@ pub struct Options {
 /// The folder and the database that `--data-dir` and `--database` come to.
 pub fn locate(data_dir: Option<PathBuf>, database: Option<String>) -> Result<(DataDir, Database)> {
     let data_dir = data_dir.map_or_else(DataDir::default_for_user, |dir| Ok(DataDir(dir)))?;
+    // It may be a script's unset variable, and SQLite would then be a store that no node knows.
+    ensure!(
+        database.as_deref() != Some(""),
+        "MUSTER_DATABASE or --database is empty; for SQLite, leave it out"
+    );
     let database = database.map_or_else(|| Ok(Database::Sqlite(data_dir.database())), |url| url.parse())?;
     Ok((data_dir, database))
 }

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow, ensure};
 use muster_common::digest::Sha256;
 use muster_common::pin::crypto_provider;
+use muster_common::text;
 use muster_common::wire::AGENT_SERVER_NAME;
 use rustls::ServerConfig;
 use rustls::client::verify_server_name;
@@ -100,7 +101,9 @@ impl Files {
     fn load(&self, known: Option<&Loaded>) -> Result<Loaded> {
         // By the flag's name, since what was given in place of a path may be the key itself.
         let read = |path: &Path, flag: &str| {
-            std::fs::read(path).with_context(|| format!("cannot read the file of {flag}"))
+            let bytes = std::fs::read(path).with_context(|| format!("cannot read the file of {flag}"))?;
+            // What is no text may still have PEM in it, or gets the error for a file without.
+            anyhow::Ok(text::decode(&bytes).map_or(bytes, String::into_bytes))
         };
         let (chain, key) = (read(&self.certificate, "--tls-cert")?, read(&self.key, "--tls-key")?);
         let digest = Sha256::of([&chain[..], &key[..]].concat());
@@ -109,10 +112,10 @@ impl Files {
         }
         let (file, key_file) = (self.certificate.display(), self.key.display());
         let no_certificate = || anyhow!("{file} holds no certificate in PEM");
-        let chain = CertificateDer::pem_slice_iter(without_mark(&chain)).collect::<Result<Vec<_>, _>>();
+        let chain = CertificateDer::pem_slice_iter(&chain).collect::<Result<Vec<_>, _>>();
         let chain = chain.map_err(|_| no_certificate())?;
         let leaf = chain.first().ok_or_else(no_certificate)?.clone();
-        let key = PrivateKeyDer::from_pem_slice(without_mark(&key))
+        let key = PrivateKeyDer::from_pem_slice(&key)
             .map_err(|_| anyhow!("{key_file} holds no private key in PEM, or one with a passphrase"))?;
         let config = ServerConfig::builder_with_provider(crypto_provider())
             .with_safe_default_protocol_versions()?
@@ -134,8 +137,4 @@ impl Files {
         }
         Ok(Loaded { digest, leaf: leaf.clone(), config: Arc::new(config) })
     }
-}
-
-fn without_mark(pem: &[u8]) -> &[u8] {
-    pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(pem)
 }

@@ -99,7 +99,9 @@ async fn artifact_add_serves_a_site_without_internet() {
 async fn a_channel_is_resolved_once() {
     let coordinator = Coordinator::started().await;
     let on_channel = spec(POOLS).replace(K0S, "stable");
-    assert_says(&coordinator.apply(&on_channel).await.unwrap_err(), "cannot resolve the channel `stable`");
+    let refusal = coordinator.apply(&on_channel).await.unwrap_err();
+    assert_says(&refusal, "cannot resolve the channel `stable`");
+    assert_says(&refusal, "or add the channel to the mirror");
     assert!(coordinator.get("clusters").await.is_empty());
 
     coordinator.mirror.put("/k0s/channels/stable", "v1.35.1+k0s.1\r\n");

@@ -1,5 +1,7 @@
 use muster_common::wire::{DiskChoice, NodeState, Order, Pending, Reason, RefusalCode, Work};
 
+use std::os::unix::fs::MetadataExt;
+
 use crate::support::*;
 
 const THREE: &str = "pools:\n  control: {role: controller+worker, count: 3}\n  workers: {role: worker}\n";
@@ -32,6 +34,10 @@ async fn a_cluster_is_ready_once_every_seat_is_ready_and_labeled() {
     );
     assert_eq!(coordinator.run("wait demo").await.unwrap(), "cluster demo is ready: 2 of 2 nodes\n");
     assert_says(&coordinator.run("kubeconfig demo").await.unwrap(), "server: https://192.0.2.1:6443");
+    assert_eq!(coordinator.run("kubeconfig demo --out kube").await.unwrap(), "");
+    assert_says(&std::fs::read_to_string(coordinator.path("kube")).unwrap(), "client-key-data");
+    assert_eq!(coordinator.path("kube").metadata().unwrap().mode() & 0o777, 0o600);
+    assert_says(&coordinator.run("kubeconfig demo --out data").await.unwrap_err(), "not a plain file");
     assert_says(&coordinator.run("node remove c1 --yes").await.unwrap_err(), "c1 is the only controller");
 }
 

@@ -49,3 +49,31 @@ async fn a_token_given_in_place_of_its_digest_is_refused_and_not_repeated() {
     let empty = coordinator.run(&format!("serve --admin-token-sha256 {}", Sha256::of(""))).await;
     assert_says(&empty.unwrap_err(), "an empty token");
 }
+
+#[tokio::test]
+async fn a_token_and_a_ca_may_be_saved_as_windows_saves_them() {
+    let coordinator = Coordinator::with_cluster(POOLS).await;
+    let with_mark = |name: &str| format!("\u{feff}{}\r\n", coordinator.data(name).trim());
+    let listed = elsewhere(&coordinator, "get clusters", Some(&with_mark("admin.token"))).await;
+    assert_says(&listed.unwrap(), "demo");
+
+    for unit in [u16::to_le_bytes, u16::to_be_bytes] {
+        for name in ["admin.token", "ca.crt"] {
+            let utf16: Vec<u8> = with_mark(name).encode_utf16().flat_map(unit).collect();
+            std::fs::write(coordinator.path(name), utf16).unwrap();
+        }
+        let mut login = coordinator.command(&["login", &coordinator.url(), "--ca", "ca.crt"]);
+        login
+            .env_remove("MUSTER_DATA_DIR")
+            .stdin(std::fs::File::open(coordinator.path("admin.token")).unwrap());
+        outcome(login.output().await.unwrap()).unwrap();
+        assert_says(&elsewhere(&coordinator, "get clusters", None).await.unwrap(), "demo");
+    }
+}
+
+#[tokio::test]
+async fn an_empty_database_setting_is_named_and_not_taken_for_sqlite() {
+    let coordinator = Coordinator::stopped().await;
+    let serve = coordinator.command(&["serve"]).env("MUSTER_DATABASE", "").output().await;
+    assert_says(&outcome(serve.unwrap()).unwrap_err(), "MUSTER_DATABASE or --database is empty");
+}

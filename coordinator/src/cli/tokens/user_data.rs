@@ -14,7 +14,7 @@ use serde_json::json;
 use super::{PoolPath, TokenChoice};
 use crate::cli::client::Client;
 use crate::cli::output;
-use crate::files::{create_private_dir, folder_of, write_private};
+use crate::files::{check_destination, create_private_dir, write_private};
 use crate::fleet::{UserDataReply, UserDataRequest};
 use crate::user_data::{Format, Platform, iso};
 
@@ -115,14 +115,8 @@ impl UserData {
     }
 
     fn check_file(&self, path: &Path) -> Result<()> {
-        let (name, folder) = (path.display(), folder_of(path));
-        ensure!(folder.is_dir(), "cannot write {name}: there is no folder {}", folder.display());
-        let Ok(existing) = path.canonicalize() else { return Ok(()) };
-        // Writing is by renaming, which would put a file in the place of a device.
-        ensure!(
-            existing.is_file(),
-            "{name} is not a plain file; for a device or a pipe, redirect the output"
-        );
+        check_destination(path)?;
+        let (name, Ok(existing)) = (path.display(), path.canonicalize()) else { return Ok(()) };
         let merged = self.merge.as_ref().and_then(|merged| merged.canonicalize().ok());
         ensure!(merged != Some(existing), "{name} is the file to merge, and would be lost; write to another");
         Ok(())
