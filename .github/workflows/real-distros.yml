@@ -33,6 +33,7 @@ jobs:
       - name: Download the releases that the lab names
         run: .github/download-distro "$DISTRO" /var/cache/muster-lab/releases >>"$GITHUB_ENV"
       - run: tests/scenarios tests/e2e --verbose -k "not $OTHER"
+      - run: tests/faults --verbose -k "not $OTHER"
       - uses: actions/upload-artifact@v5
         if: failure()
         with:
