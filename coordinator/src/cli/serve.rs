@@ -110,7 +110,7 @@ async fn next_steps(server: &Server) -> Result<String, Error> {
         "Next, open the dashboard. Or, in another terminal:\n  \
          1. Save this as cluster.yaml, and run `muster apply -f cluster.yaml`:\n{spec}  \
          2. Boot each machine with `muster user-data demo/control` or `demo/workers` as its user-data.\n  \
-         3. Run `muster wait demo`, then `muster kubeconfig demo > kubeconfig`.\n"
+         3. Run `muster wait demo`, then `muster kubeconfig demo --out kubeconfig`.\n"
     ))
 }
 
@@ -147,5 +147,7 @@ async fn one_liners(server: &Server, cluster: &str) -> Result<String, Error> {
         );
     }
     Ok(text
-        + &format!("\nThen run `muster wait {cluster}` and `muster kubeconfig {cluster} > kubeconfig`.\n"))
+        + &format!(
+            "\nThen run `muster wait {cluster}` and `muster kubeconfig {cluster} --out kubeconfig`.\n"
+        ))
 }
