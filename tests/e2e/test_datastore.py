@@ -51,7 +51,11 @@ def test_every_controller_is_lost_and_a_rebuilt_one_takes_the_cluster_up(cluster
 
     boot(*controllers, worker)
 
-    kubectl = assert_works(cluster, controllers, [*controllers, worker])
+    cluster.wait()
+    kubectl = cluster.kubectl()
+    # Each controller's kine polls for the others' writes, so its API may be a second behind.
+    wait_for("three Ready Nodes", lambda: list(kubectl.readiness().values()) == [True] * 3)
+    assert_works(cluster, controllers, [*controllers, worker], kubectl)
     identity = kubectl.field("{.metadata.uid}", "namespace/kube-system")
     assert not any(node.succeeds("pgrep", "--exact", "etcd") for node in controllers)
     assert_kept_secret(cluster, secret, first, worker)
